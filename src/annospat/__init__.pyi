@@ -1,0 +1,12 @@
+from . import datasets as datasets
+from . import get as get
+from . import pl as pl
+from . import pp as pp
+from . import tl as tl
+from ._core.messages import AnnospatWarning as AnnospatWarning
+from .io.cells import read as read
+from .io.markers import Markers as Markers
+from .io.markers import read_markers as read_markers
+from .io.models import write_model as write_model
+
+__version__: str

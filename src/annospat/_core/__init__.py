@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: no AnnData, pandas or matplotlib."""

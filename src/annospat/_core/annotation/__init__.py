@@ -1,0 +1,1 @@
+"""From intensities and marker rules to cell types."""

@@ -1,0 +1,1 @@
+"""From positions and marks to spatial statistics."""

@@ -1,0 +1,64 @@
+"""Columns of `obs` and positions, checked at the door."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from .._core.messages import listing, not_among
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+def column(adata: AnnData, key: str) -> pd.Series:
+    """Return `obs[key]`, in memory also where `obs` is lazy."""
+    if key not in adata.obs.columns:
+        raise not_among(key, list(adata.obs.columns), "a column of obs")
+    values = adata.obs[key]
+    return values if isinstance(values, pd.Series) else pd.Series(adata.obs[[key]].to_memory()[key])
+
+
+def categorical(adata: AnnData, key: str, *, allow_missing: bool = False) -> pd.Categorical:
+    """Return `obs[key]` with text categories, in their order, and none that is unused."""
+    values = pd.Categorical(column(adata, key))
+    counts = np.bincount(values.codes + 1, minlength=len(values.categories) + 1)
+    if counts[0] and not allow_missing:
+        raise ValueError(
+            f"obs[{key!r}] has no value for {counts[0]:,} of {len(values):,} cells. "
+            "Fill them in, or drop those cells."
+        )
+    if not counts[1:].all():
+        values = values.set_categories(values.categories[counts[1:] > 0])
+    return values.rename_categories([str(name) for name in values.categories]).as_unordered()
+
+
+def positions(adata: AnnData, spatial_key: str = "spatial") -> np.ndarray:
+    """Return cells x (x, y), all finite, in the stored number type."""
+    if spatial_key not in adata.obsm:
+        raise ValueError(
+            f"The cells have no positions: obsm has {listing(adata.obsm)}, not {spatial_key!r}. "
+            "Name the x and y columns when reading, or pass spatial_key=."
+        )
+    xy = np.asarray(adata.obsm[spatial_key])
+    if xy.ndim != 2 or xy.shape[1] != 2 or xy.dtype.kind not in "fiu":
+        raise ValueError(
+            f"obsm[{spatial_key!r}] must hold two numbers a cell, x and y; it has shape {xy.shape} "
+            f"and type {xy.dtype}. Store the two columns alone."
+        )
+    if not np.isfinite(xy).all():
+        lost = np.count_nonzero(~np.isfinite(xy).all(axis=1))
+        raise ValueError(f"obsm[{spatial_key!r}] is NaN or infinite for {lost:,} cells. Drop those cells.")
+    return xy
+
+
+def unit(adata: AnnData) -> str:
+    """Return the unit of the positions, such as "µm" or "px", or "" if the source didn't say."""
+    return str(adata.uns.get("spatial_unit", ""))
+
+
+def write_unit(adata: AnnData, name: str) -> None:
+    """Record the unit of the positions."""
+    adata.uns["spatial_unit"] = name

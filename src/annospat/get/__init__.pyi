@@ -1,0 +1,9 @@
+from ._annotation import probabilities as probabilities
+from ._annotation import types as types
+from ._comparison import comparison as comparison
+from ._curves import curves as curves
+from ._curves import envelopes as envelopes
+from ._curves import summaries as summaries
+from ._tables import composition as composition
+from ._tables import heterogeneity as heterogeneity
+from ._tables import interactions as interactions

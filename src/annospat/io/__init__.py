@@ -1,0 +1,1 @@
+"""Cell tables, marker files and models."""

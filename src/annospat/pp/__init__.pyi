@@ -1,0 +1,2 @@
+from ._normalize import normalize as normalize
+from ._tfidf import tfidf as tfidf

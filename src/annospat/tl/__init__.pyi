@@ -1,0 +1,13 @@
+from ._annotate import annotate as annotate
+from ._cell_states import cell_states as cell_states
+from ._compare import compare as compare
+from ._composition import composition as composition
+from ._diagnose import diagnose as diagnose
+from ._envelope import envelope as envelope
+from ._evaluate import evaluate as evaluate
+from ._explore_unknown import explore_unknown as explore_unknown
+from ._heterogeneity import heterogeneity as heterogeneity
+from ._interactions import interactions as interactions
+from ._label_clusters import label_clusters as label_clusters
+from ._mark_crosscorr import mark_crosscorr as mark_crosscorr
+from ._predict import predict as predict
