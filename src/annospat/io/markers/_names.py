@@ -1,0 +1,130 @@
+"""From a marker as someone typed it to a marker of the panel and a sign."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ..._core.messages import listing, not_among
+
+_PLUS = "+⁺₊＋"
+_MINUS = "-‐‑‒–—―−⁻₋﹣－"
+_SIGN = f"[{re.escape(_PLUS + _MINUS)}]"
+# Before or after a name, any other mark may have been meant as a sign.
+_HARMLESS = " ()[]._:'\"’′"
+_SEPARATOR = re.compile(rf"[,;\n]|(?<=\S{_SIGN})\s+")
+_JOINT = re.compile(rf"\s+(?!{_SIGN})(?=\S)|(?<={_SIGN})(?=\w)")
+_MOST_JOINTS = 64
+
+
+class Term(NamedTuple):
+    """A marker on a list. `sign` is 1 or -1 where a table gave it, and 0 where it is part of `text`."""
+
+    text: str
+    sign: int = 0
+
+    def parts(self) -> tuple[str, int]:
+        """Return the name and the sign, as far as they can be told without a panel."""
+        text = self.text.strip()
+        if self.sign or not text or text[-1] not in _PLUS + _MINUS:
+            return text, self.sign or 1
+        return text[:-1].rstrip(), 1 if text[-1] in _PLUS else -1
+
+    def __str__(self) -> str:
+        name, sign = self.parts()
+        return name if sign > 0 else f"{name}-"
+
+
+def fold(name: str) -> str:
+    """Reduce a name to its letters and digits, of any alphabet, in one case."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
+
+
+def split_terms(text: str) -> list[Term]:
+    """Split `CD3, CD8` or `CD3+ CD8+`. A bare space may belong to a name, so it waits for the panel."""
+    return [Term(part.strip()) for part in _SEPARATOR.split(text) if part.strip()]
+
+
+def _has_stray_mark(name: str) -> bool:
+    ends = re.findall(r"^[\W_]+|[\W_]+$", unicodedata.normalize("NFKC", name))
+    return any(mark not in _HARMLESS and unicodedata.category(mark) != "Cf" for mark in "".join(ends))
+
+
+class Panel:
+    """The markers that were measured, ready for look-ups."""
+
+    def __init__(self, names: Iterable[object]) -> None:
+        self.names = tuple(map(str, names))
+        self._exact = {name: index for index, name in reversed(list(enumerate(self.names)))}
+        self._folded: dict[str, list[int]] = {}
+        for index, name in enumerate(self.names):
+            self._folded.setdefault(fold(name), []).append(index)
+
+    def find(self, name: str) -> int | None:
+        """Return the index of the one marker that `name` can mean, or None if there is none."""
+        for spelling in (name, name.strip()):
+            if spelling in self._exact:
+                return self._exact[spelling]
+        candidates = self._folded.get(fold(name), []) if fold(name) else []
+        if len(candidates) > 1:
+            raise ValueError(
+                f"{name!r} could be any of {listing(self.names[index] for index in candidates)} "
+                "in the panel. Spell it exactly as the one you mean."
+            )
+        return candidates[0] if candidates else None
+
+    def _single(self, term: Term) -> tuple[int, int] | None:
+        if not term.sign and term.text.strip() in self._exact:
+            return self._exact[term.text.strip()], 1
+        name, sign = term.parts()
+        if name not in self._exact and not term.sign and _has_stray_mark(name):
+            raise ValueError(
+                f"The sign of {term.text!r} is not clear. Write the marker's name alone if the type has it, "
+                "and with one '-' after it if the type lacks it."
+            )
+        index = self.find(name)
+        return None if index is None else (index, sign)
+
+    def resolve(self, term: Term) -> list[tuple[int, int]]:
+        """Return (marker, sign) for a term: several for `CD3 CD8` or `CD3+CD4-`, none if it isn't found."""
+        if found := self._single(term):
+            return [found]
+        text = term.text.strip()
+        # Unless the last marker carries a sign too, a dash inside the text is a hyphen.
+        signed = text[-1:] in _PLUS + _MINUS
+        cuts = [joint.end() for joint in _JOINT.finditer(text) if signed or joint.group()]
+        if term.sign or len(cuts) > _MOST_JOINTS:
+            return []
+        readings: dict[int, list[list[tuple[int, int]]]] = {0: [[]]}
+        for stop in [*cuts, len(text)]:
+            ways = []
+            for start, before in readings.items():
+                piece = Term(text[start:stop])
+                if not _has_stray_mark(piece.parts()[0]) and (found := self._single(piece)):
+                    ways += [[*way, found] for way in before]
+            readings[stop] = ways[:2]
+        return readings[len(text)][0] if len(readings[len(text)]) == 1 else []
+
+
+def find_marker(name: str, panel: Iterable[object]) -> int:
+    """Return the index of a marker in a panel, ignoring case, spaces and punctuation if that is unambiguous.
+
+    Parameters
+    ----------
+    name
+        The marker, without a sign.
+    panel
+        The names of the measured markers, such as `adata.var_names`.
+
+    Examples
+    --------
+    >>> find_marker("hla-dr", ["CD3", "HLA.DR"])
+    1
+    """
+    known = Panel(panel)
+    index = known.find(str(name))
+    if index is None:
+        raise not_among(name, known.names, "a marker of the panel")
+    return index
