@@ -1,0 +1,39 @@
+"""What a pseudo-labelling method hands to the classifier."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """Pseudo-labelled cells. The classes are the list's types, then Unknown.
+
+    Attributes
+    ----------
+    features
+        Cells x markers, transformed, before any `effects` are taken out.
+    probabilities
+        Cells x classes. One-hot rows for a method that gives hard labels.
+    seeds
+        Per class, the number of cells that the method started from.
+    weights
+        Per cell, how many cells of the data it stands for, up to a factor. `None` for an even sample.
+    effects
+        Covariates x markers. Features are divided by `exp(design @ effects)` before they are classified.
+    design
+        Cells x covariates; given with `effects`.
+    notes
+        Per type, why it is doubtful or was not found, or "".
+    levels
+        (dim, gate, bright) x markers on the features' scale, NaN where a marker has no such level.
+    """
+
+    features: np.ndarray
+    probabilities: np.ndarray
+    seeds: np.ndarray
+    weights: np.ndarray | None = None
+    effects: np.ndarray | None = None
+    design: np.ndarray | None = None
+    notes: tuple[str, ...] | None = None
+    levels: np.ndarray | None = None

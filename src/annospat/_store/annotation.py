@@ -1,0 +1,153 @@
+"""Where annotation keeps its labels, its model and a fitted transform."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .._core.annotation.decisions import STATUSES, labels_by_level
+from .._core.annotation.model import Model
+from .._core.annotation.rules import UNKNOWN, Rules
+from .._core.annotation.transform import Transform
+from .._core.messages import listing
+from .fields import check_version, from_entry, to_entry
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Labels:
+    """One row per cell."""
+
+    probabilities: np.ndarray
+    classes: np.ndarray
+    confidence: np.ndarray
+    status: np.ndarray
+
+
+@dataclass(frozen=True)
+class Normalization:
+    """How `pp.normalize` made a layer from `source`, which is a layer's name or "" for `X`."""
+
+    transform: Transform
+    markers: tuple[str, ...]
+    source: str
+
+
+def _is_model(entry: object) -> bool:
+    return isinstance(entry, Mapping) and {"format_version", "rules", "network"} <= entry.keys()
+
+
+def model_keys(adata: AnnData) -> list[str]:
+    """Return the keys of `uns` that hold a model."""
+    return [key for key, entry in adata.uns.items() if _is_model(entry)]
+
+
+def read_entry(adata: AnnData, key: str) -> Mapping[str, Any]:
+    """Return a model's whole entry, to be copied elsewhere as it is."""
+    if not _is_model(adata.uns.get(key)):
+        others = model_keys(adata)
+        cure = f"There are models under {listing(others)}." if others else "Run annospat.tl.annotate first."
+        raise ValueError(f"uns[{key!r}] holds no annotation model. {cure}")
+    check_version(adata.uns[key], key, FORMAT_VERSION)
+    return adata.uns[key]  # type: ignore[no-any-return]
+
+
+def read_model(adata: AnnData, key: str) -> Model:
+    """Return the model behind `obs[key]`."""
+    return from_entry(Model, read_entry(adata, key))
+
+
+def read_rules(adata: AnnData, key: str) -> Rules | None:
+    """Return the marker rules behind `obs[key]`, or `None` for labels from another source."""
+    return from_entry(Rules, read_entry(adata, key)["rules"]) if _is_model(adata.uns.get(key)) else None
+
+
+def read_params(adata: AnnData, key: str) -> dict[str, Any]:
+    """Return the call's settings. `layer` is where the intensities were read; "" stands for `None`."""
+    return dict(read_entry(adata, key)["params"])
+
+
+def read_table(adata: AnnData, key: str) -> pd.DataFrame:
+    """Return a row per listed type: `type, parent, seeds, cells, status, note`."""
+    return pd.DataFrame(read_entry(adata, key)["table"]).reset_index(drop=True)
+
+
+def read_probabilities(adata: AnnData, key: str) -> pd.DataFrame:
+    """Return cells x (the listed types, then Unknown)."""
+    types = list(map(str, read_entry(adata, key)["types"]))
+    if f"{key}_probability" not in adata.obsm:
+        raise ValueError(f"obsm has no '{key}_probability'. Run annospat.tl.annotate or tl.predict first.")
+    return pd.DataFrame(np.array(adata.obsm[f"{key}_probability"]), index=adata.obs_names, columns=types)
+
+
+def _categorical(classes: np.ndarray, names: list[str]) -> pd.Categorical:
+    used = np.bincount(classes, minlength=len(names)) > 0
+    codes = (np.cumsum(used) - 1).astype(np.int16)[classes]
+    return pd.Categorical.from_codes(codes, [name for name, kept in zip(names, used, strict=True) if kept])
+
+
+def _table(model: Model, classes: np.ndarray) -> pd.DataFrame:
+    rules = model.rules
+    cells = np.bincount(classes, minlength=len(rules.types) + 1)[:-1]
+    noted = np.array([bool(note) for note in model.notes])
+    status = np.where(rules.lineage @ cells == 0, "not found", np.where(noted, "doubtful", "found"))
+    parents = [rules.types[parent] if parent >= 0 else "" for parent in rules.parents]
+    columns = {"type": rules.types, "parent": parents, "seeds": model.seeds, "cells": cells}
+    table = pd.DataFrame(columns | {"found": status != "not found", "status": status, "note": model.notes})
+    return table.set_axis(table.index.astype(str))
+
+
+def write_annotation(
+    adata: AnnData, key: str, model: Model, labels: Labels, params: Mapping[str, Any]
+) -> None:
+    """Store labels and their model, replacing all that an earlier call left under `key`."""
+    names = [*model.rules.types, UNKNOWN]
+    columns = {
+        key: _categorical(labels.classes, names),
+        f"{key}_confidence": labels.confidence,
+        f"{key}_status": _categorical(labels.status, list(STATUSES)),
+    }
+    for level, ancestors in enumerate(labels_by_level(model.rules), start=1):
+        columns[f"{key}_level{level}"] = _categorical(ancestors[labels.classes], names)
+    entry = to_entry(model) | {
+        "format_version": FORMAT_VERSION,
+        "params": {name: "" if value is None else value for name, value in params.items()},
+        "types": np.array(names, dtype=object),
+        "table": _table(model, labels.classes),
+    }
+    earlier = read_rules(adata, key)
+    stale = [f"{key}_level{level + 1}" for level in range(len(labels_by_level(earlier)) if earlier else 0)]
+    obs = adata.obs.copy(deep=False) if isinstance(adata.obs, pd.DataFrame) else adata.obs.to_memory()
+    obs = obs.drop(columns=stale, errors="ignore") if stale else obs
+    for name, values in columns.items():
+        obs[name] = values
+
+    adata.obs = obs
+    adata.obsm[f"{key}_probability"] = labels.probabilities
+    adata.uns[key] = entry
+    for name in columns:
+        # Colours follow the categories by position, so the old ones would land on other types.
+        adata.uns.pop(f"{name}_colors", None)
+
+
+def write_normalization(adata: AnnData, key: str, layer: Any, normalization: Normalization) -> None:
+    """Store a transformed layer and how it was made."""
+    adata.layers[key] = layer
+    adata.uns[key] = to_entry(normalization) | {"format_version": FORMAT_VERSION}
+
+
+def read_normalization(adata: AnnData, layer: str | None) -> Normalization | None:
+    """Return how `pp.normalize` made a layer, or `None` if it didn't."""
+    entry = adata.uns.get(layer)
+    if layer is None or not (isinstance(entry, Mapping) and {"transform", "source"} <= entry.keys()):
+        return None
+    check_version(entry, layer, FORMAT_VERSION)
+    return from_entry(Normalization, entry)
