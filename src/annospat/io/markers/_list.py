@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from ..._core.annotation.rules import UNKNOWN
 from ..._core.messages import listing
+from ..channels import fold
 from ._matching import match_states, match_types
-from ._names import Term, fold
+from ._names import Term
 
 if TYPE_CHECKING:
     import numpy as np
@@ -56,7 +57,7 @@ class Markers:
     entries: tuple[Entry, ...]
     states: tuple[Entry, ...] = ()
     source: str = "The marker list"
-    format: str = "annospat"
+    format: str = "yaml"
 
     @property
     def types(self) -> tuple[str, ...]:

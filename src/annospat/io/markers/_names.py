@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..._core.messages import listing, not_among
+from ..channels import fold, target
 
 _PLUS = "+⁺₊＋"
 _MINUS = "-‐‑‒–—―−⁻₋﹣－"
@@ -37,11 +38,6 @@ class Term(NamedTuple):
         return name if sign > 0 else f"{name}-"
 
 
-def fold(name: str) -> str:
-    """Reduce a name to its letters and digits, of any alphabet, in one case."""
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
-
-
 def split_terms(text: str) -> list[Term]:
     """Split `CD3, CD8` or `CD3+ CD8+`. A bare space may belong to a name, so it waits for the panel."""
     return [Term(part.strip()) for part in _SEPARATOR.split(text) if part.strip()]
@@ -59,7 +55,9 @@ class Panel:
         self.names = tuple(map(str, names))
         self._exact = {name: index for index, name in reversed(list(enumerate(self.names)))}
         self._folded: dict[str, list[int]] = {}
+        self._targets: dict[str, list[int]] = {}
         for index, name in enumerate(self.names):
+            self._targets.setdefault(fold(target(name)), []).append(index)
             self._folded.setdefault(fold(name), []).append(index)
 
     def find(self, name: str) -> int | None:
@@ -67,7 +65,9 @@ class Panel:
         for spelling in (name, name.strip()):
             if spelling in self._exact:
                 return self._exact[spelling]
-        candidates = self._folded.get(fold(name), []) if fold(name) else []
+        if not fold(name):
+            return None
+        candidates = self._folded.get(fold(name)) or self._targets.get(fold(target(name)), [])
         if len(candidates) > 1:
             raise ValueError(
                 f"{name!r} could be any of {listing(self.names[index] for index in candidates)} "
@@ -79,7 +79,7 @@ class Panel:
         if not term.sign and term.text.strip() in self._exact:
             return self._exact[term.text.strip()], 1
         name, sign = term.parts()
-        if name not in self._exact and not term.sign and _has_stray_mark(name):
+        if name not in self._exact and _has_stray_mark(name):
             raise ValueError(
                 f"The sign of {term.text!r} is not clear. Write the marker's name alone if the type has it, "
                 "and with one '-' after it if the type lacks it."
@@ -109,7 +109,9 @@ class Panel:
 
 
 def find_marker(name: str, panel: Iterable[object]) -> int:
-    """Return the index of a marker in a panel, ignoring case, spaces and punctuation if that is unambiguous.
+    """Return the index of a marker in a panel.
+
+    Case, spaces, punctuation and a channel's metal or dye are ignored where that leaves one candidate.
 
     Parameters
     ----------

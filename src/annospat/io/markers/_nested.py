@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from ..._core.messages import listing, not_among
+from ..channels import fold
+from ..sheets import tidy
 from ._list import MAX_DEPTH, Entry, Markers, assemble, check_signs
-from ._names import Term, fold, split_terms
+from ._names import Term, split_terms
 
 _MOST_NODES = 200_000  # aliases can unfold a few lines into billions
 
@@ -30,7 +32,7 @@ def load_yaml(path: Path) -> Any:
                 f"{place}: {node.tag!r} is a YAML tag. To say that a type lacks a marker, put '-' after it."
             )
         if isinstance(node, yaml.ScalarNode):
-            return None if node.tag.endswith(":null") and depth else node.value
+            return None if node.tag.endswith(":null") and depth else tidy(node.value)
         if isinstance(node, yaml.SequenceNode):
             return [build(item, depth + 1) for item in node.value]
         mapping = {}
@@ -73,7 +75,7 @@ def from_mapping(listed: Any, source: str) -> Markers:
     entries = list(_entries(part.get("celltype", types), None, (), 0, source))
     states = list(_entries(part.get("cellstate", {}), None, (), 0, source))
     entries = _with_hierarchy(entries, part.get("hierarchy", {}), source)
-    return assemble(entries, states, source, "astir" if "celltype" in part else "annospat")
+    return assemble(entries, states, source, "astir" if "celltype" in part else "yaml")
 
 
 def _entries(
@@ -82,7 +84,7 @@ def _entries(
     if depth > MAX_DEPTH:
         raise ValueError(f"{source} nests subtypes more than {MAX_DEPTH} deep. Use fewer levels.")
     for key, value in listed.items():
-        name = str(key).strip()
+        name = tidy(str(key))
         parts = {"markers": value}
         if isinstance(value, Mapping):
             parts = {fold(str(part)): content for part, content in value.items()}
@@ -131,7 +133,7 @@ def _with_hierarchy(entries: list[Entry], hierarchy: Mapping[Any, Any], source: 
                 visit(member, parent)
         elif members is not None:
             for key, below in members.items() if isinstance(members, Mapping) else [(members, None)]:
-                name = str(key).strip()
+                name = tidy(str(key))
                 if not below and name not in names:
                     raise ValueError(f"{source}, under 'hierarchy': {not_among(name, names, 'a cell type')}")
                 if name == parent:  # a group of one, named as its type

@@ -4,19 +4,51 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, TypeAlias
 
-from ._list import Markers
+from ..._core.messages import check_choice, listing
+from ..sheets import Row, check_small, existing, read_sheets
+from . import _columns, _grids
+from ._list import MAX_MARKERS, MAX_TYPES, Entry, Markers, assemble
 from ._nested import from_mapping, load_yaml
 
 MarkersLike: TypeAlias = Markers | Mapping[str, Any] | str | os.PathLike[str]
-FORMATS = ("annospat", "astir")
+FORMATS = ("yaml", "astir", "sheet", "annospat", "scimap", "scyan", "celesta", "tribus")
 
 
 def read_markers(path: str | os.PathLike[str], *, format: str | None = None) -> Markers:
-    """Read a marker list."""
-    return from_mapping(load_yaml(Path(path)), Path(path).name)
+    """Read a list of cell types and their markers.
+
+    Parameters
+    ----------
+    path
+        A YAML or JSON file, a table of delimited text, or a workbook.
+    format
+        By default the file tells. `"yaml"` is our own, and `"sheet"` a row per type with markers such as
+        `CD3+ CD8+ CD4-`. `"annospat"` (the published program's signature table), `"astir"`, `"scimap"`,
+        `"scyan"`, `"celesta"` and `"tribus"` are those tools' files. A bare table of 0 and 1 needs
+        `"celesta"` (0 is absent) or `"tribus"` (0 is not used).
+
+    Returns
+    -------
+    The list. Print it to see how the file was read.
+
+    Examples
+    --------
+    >>> markers = asp.read_markers("markers.yml")
+    >>> markers.types
+    ('Beta', 'T', 'CD8 T', 'CD4 T')
+    """
+    if format is not None:
+        check_choice("format", format, FORMATS)
+    file = existing(path)
+    if format in ("yaml", "astir") or file.suffix.lower() in (".yml", ".yaml", ".json"):
+        if format not in (None, "yaml", "astir", "annospat"):
+            raise ValueError(f"{file.name} is YAML, but format={format!r} is a table. Leave the format out.")
+        check_small(file, "a marker list")
+        return from_mapping(load_yaml(file), file.name)
+    entries, format = _from_sheets(read_sheets(file, "a marker list"), file.name, format)
+    return assemble(entries, (), file.name, format)
 
 
 def as_markers(markers: MarkersLike) -> Markers:
@@ -26,3 +58,34 @@ def as_markers(markers: MarkersLike) -> Markers:
     if isinstance(markers, str | os.PathLike):
         return read_markers(markers)
     return from_mapping(markers, "The marker list")
+
+
+def _from_sheets(sheets: dict[str, list[Row]], source: str, format: str | None) -> tuple[list[Entry], str]:
+    for rows in sheets.values():
+        if max(len(rows), len(rows[0].cells)) > MAX_TYPES + MAX_MARKERS:
+            raise ValueError(
+                f"{source} has {len(rows):,} rows and {len(rows[0].cells):,} columns; a marker list is "
+                f"limited to {MAX_TYPES} types and {MAX_MARKERS:,} markers. Is it the cell table?"
+            )
+    grids = {name: grid for name, rows in sheets.items() if (grid := _grids.Grid.find(rows, source))}
+    # A workbook may open with a sheet of notes.
+    for name, rows in sheets.items():
+        workflow = _grids.scimap_grid(rows, source)
+        if workflow and format in (None, "scimap"):
+            return _grids.scimap_entries(workflow), "scimap"
+        if format == "sheet" or (format is None and name not in grids and _columns.is_sheet(rows)):
+            return _columns.sheet_entries(rows, source), "sheet"
+        if format == "annospat" or (format is None and name not in grids and _columns.is_signature(rows)):
+            return _columns.signature_entries(rows), "annospat"
+        if name in grids and format != "scimap":
+            top = next((sheet for sheet in grids if sheet.casefold() == "global"), name)
+            format = format or _grids.grid_format(grids[top], top)
+            if format == "tribus":
+                return _grids.tribus_entries(grids), format
+            return (_grids.scyan_entries if format == "scyan" else _grids.celesta_entries)(grids[name]), format
+    first = listing(filter(None, next(iter(sheets.values()))[0].cells), 5)
+    raise ValueError(
+        f"{source} (first row: {first}) is not laid out as {f'a {format} table' if format else 'we know'}. "
+        "Give it a row per cell type under the headings 'type' and 'markers', or pass format=\"annospat\" "
+        "if each column is a type."
+    )

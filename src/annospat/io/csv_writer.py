@@ -1,0 +1,79 @@
+"""The one way that tables leave as CSV."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from .._core.parallel import spread
+from .atomic import whole_file
+from .sheets import FORMULA
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_BLOCK_ROWS = 65_536
+
+
+def write_csv(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+    """Write a table as CSV that a spreadsheet opens safely. The file appears whole or not at all.
+
+    Text that starts with `=`, `+`, `-` or `@` gets a `'` in front, so that it is not run as a formula;
+    `read` takes it off again. A file with letters beyond ASCII starts with a byte-order mark, by which
+    Excel knows UTF-8.
+
+    Parameters
+    ----------
+    table
+        The table. Its index is not written.
+    path
+        The file, which is replaced if it exists.
+
+    Examples
+    --------
+    >>> asp.write_csv(asp.get.summaries(adata), "summaries.csv")
+    """
+    names = _guarded(pa.array([str(name) for name in table.columns], pa.string()))
+    columns = [_guarded(_as_arrow(table.iloc[:, index])) for index in range(table.shape[1])]
+    arrow = pa.table(columns, names=names.to_pylist())
+    blocks = [(arrow.slice(start, _BLOCK_ROWS), not start) for start in range(0, len(arrow) or 1, _BLOCK_ROWS)]
+    with whole_file(path) as draft, draft.open("wb") as file:
+        if not all(map(_is_ascii, [names, *columns])):
+            file.write("\ufeff".encode())
+        file.writelines(spread(_as_bytes, blocks))
+
+
+def _as_arrow(column: pd.Series) -> pa.Array:
+    try:
+        values = pa.array(column, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):  # text mixed with numbers
+        values = pa.array(column.astype(object).map(str, na_action="ignore"), from_pandas=True)
+    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+
+
+def _is_text(values: pa.Array) -> bool:
+    return bool(pa.types.is_string(values.type) or pa.types.is_large_string(values.type))
+
+
+def _guarded(values: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(values.type):
+        return pa.DictionaryArray.from_arrays(values.indices, _guarded(values.dictionary))
+    if not _is_text(values) or pc.all(pc.ascii_is_alnum(values)).as_py():
+        return values
+    return pc.replace_substring_regex(values, f"^{FORMULA}", r"'\0", max_replacements=1)
+
+
+def _is_ascii(values: pa.Array) -> bool:
+    if pa.types.is_dictionary(values.type):
+        return _is_ascii(values.dictionary)
+    return not _is_text(values) or pc.all(pc.string_is_ascii(values)).as_py() is not False
+
+
+def _as_bytes(block: pa.Table, header: bool) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(block, sink, pyarrow.csv.WriteOptions(include_header=header, batch_size=8192))
+    return sink.getvalue()
