@@ -40,7 +40,9 @@ def write_csv(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     names = _guarded(pa.array([str(name) for name in table.columns], pa.string()))
     columns = [_guarded(_as_arrow(table.iloc[:, index])) for index in range(table.shape[1])]
     arrow = pa.table(columns, names=names.to_pylist())
-    blocks = [(arrow.slice(start, _BLOCK_ROWS), not start) for start in range(0, len(arrow) or 1, _BLOCK_ROWS)]
+    blocks = [
+        (arrow.slice(start, _BLOCK_ROWS), not start) for start in range(0, len(arrow) or 1, _BLOCK_ROWS)
+    ]
     with whole_file(path) as draft, draft.open("wb") as file:
         if not all(map(_is_ascii, [names, *columns])):
             file.write("\ufeff".encode())

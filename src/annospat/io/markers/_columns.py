@@ -85,7 +85,9 @@ def sheet_entries(rows: list[Row], source: str) -> list[Entry]:
 
 
 def _signature_header(rows: list[Row]) -> int:
-    return max(range(len(rows)), key=lambda index: sum(bool(c) and not _is_count(c) for c in rows[index].cells))
+    return max(
+        range(len(rows)), key=lambda index: sum(bool(c) and not _is_count(c) for c in rows[index].cells)
+    )
 
 
 def _is_count(cell: str) -> bool:

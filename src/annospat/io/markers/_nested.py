@@ -40,7 +40,9 @@ def load_yaml(path: Path) -> Any:
             if not isinstance(key, yaml.ScalarNode) or key.value in mapping or key.tag.endswith(":merge"):
                 problem = "comes twice or is no plain name"
                 shown = repr(key.value) if isinstance(key, yaml.ScalarNode) else "a key"
-                raise ValueError(f"{path.name}, line {key.start_mark.line + 1}: {shown} {problem}. Rename it.")
+                raise ValueError(
+                    f"{path.name}, line {key.start_mark.line + 1}: {shown} {problem}. Rename it."
+                )
             mapping[key.value] = build(value, depth + 1)
         return mapping
 

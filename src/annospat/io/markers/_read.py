@@ -82,7 +82,9 @@ def _from_sheets(sheets: dict[str, list[Row]], source: str, format: str | None) 
             format = format or _grids.grid_format(grids[top], top)
             if format == "tribus":
                 return _grids.tribus_entries(grids), format
-            return (_grids.scyan_entries if format == "scyan" else _grids.celesta_entries)(grids[name]), format
+            return (_grids.scyan_entries if format == "scyan" else _grids.celesta_entries)(
+                grids[name]
+            ), format
     first = listing(filter(None, next(iter(sheets.values()))[0].cells), 5)
     raise ValueError(
         f"{source} (first row: {first}) is not laid out as {f'a {format} table' if format else 'we know'}. "

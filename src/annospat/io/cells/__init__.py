@@ -1,0 +1,6 @@
+"""Cell tables, as segmentation software and people write them."""
+
+from ._describe import describe_input
+from ._read import FORMATS, read
+
+__all__ = ["FORMATS", "describe_input", "read"]

@@ -1,0 +1,126 @@
+"""A second table, with a row per image: its patient, its condition and so on."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ..._core.messages import listing, near_matches, warn
+from ..sheets import Row, existing, read_sheets, tidy
+from . import _vocabulary
+from ._obs import joined, storable, typed
+from ._plan import find_column
+
+_ENDING = re.compile(
+    r"(?:\.ome)?[.,](?:tiff?|qptiff|im3|svs|czi|ndpi|mcd|png|csv|tsv|txt|fcs)$", re.IGNORECASE
+)
+
+
+def _stem(name: str) -> str:
+    """Return an image's name without the folder, ending and case that differ from one table to another."""
+    return _ENDING.sub("", name.rsplit("\\", 1)[-1]).casefold()
+
+
+def read_metadata(metadata: str | os.PathLike[str] | pd.DataFrame) -> tuple[list[Row], str]:
+    """Return the table's rows as text, and its name for messages."""
+    if not isinstance(metadata, pd.DataFrame):
+        path = existing(metadata)
+        return next(iter(read_sheets(path, "the table of images").values())), path.name
+    frame = metadata if isinstance(metadata.index, pd.RangeIndex) else metadata.reset_index()
+    rows = [frame.columns, *frame.itertuples(index=False)]
+    texts = (["" if pd.isna(cell) else tidy(str(cell)) for cell in cells] for cells in rows)
+    return [Row(line, cells) for line, cells in enumerate(texts, 1)], "The table of images"
+
+
+def join_metadata(obs: pd.DataFrame, rows: list[Row], source: str, asked: Sequence[str]) -> None:
+    """Give each cell the columns of its image's row."""
+    image = pd.Categorical(obs["image"]).remove_unused_categories()
+    images = [str(name) for name in image.categories]
+    header, body, key = _locate(rows, images, source)
+    matched = _rows_of(images, body, key, source)
+    for index, heading in enumerate(header):
+        if index == key or not heading or heading == "image":
+            continue
+        name = storable(next((name for name in asked if find_column(name, header) == index), heading))
+        cells = [row.cells[index] for row in matched]
+        is_name = name in asked or _vocabulary.is_grouping(name)
+        if is_name:
+            _check_spelling(cells, heading, source)
+        commas = not is_name and any(re.fullmatch(r"-?\d+,(\d\d?|\d{4,})", cell) for cell in cells)
+        per_image = typed(
+            joined([pa.array([*cells, ""][: len(cells) + int(image.isna().any())])], ",."[not commas]),
+            is_name=is_name,
+        )
+        values = per_image[image.codes]
+        if name in obs and not np.array_equal(*(pd.Series(v).astype(str) for v in (values, obs[name].array))):
+            warn(f"{source} and the cell table disagree on {name!r}. The values of {source} are used.")
+        obs[name] = values
+
+
+def _locate(rows: list[Row], images: Sequence[str], source: str) -> tuple[list[str], list[Row], int]:
+    """Return the header, the rows under it, and the column that names the most of our images."""
+    stems = set(map(_stem, images))
+    hits = np.array([[_stem(cell) in stems for cell in row.cells] for row in rows])
+    found = [
+        len({row.cells[i] for row, hit in zip(rows, hits[:, i], strict=True) if hit})
+        for i in range(hits.shape[1])
+    ]
+    # The header is above the first of our images, and is the row that best names columns.
+    above = rows[: int(hits[:, np.argmax(found)].argmax())] if hits.any() else rows[:1]
+    if not above:
+        raise ValueError(
+            f"{source} starts with an image, not with a header. Add one: image, patient, condition."
+        )
+
+    def merit(row: Row) -> tuple[bool, int]:
+        return bool(_vocabulary.image_columns(row.cells)), len(set(filter(None, row.cells)))
+
+    top = max(above, key=merit)
+    header, body = top.cells, [row for row in rows if row.line > top.line]
+    if doubled := {name for name in header if name and header.count(name) > 1}:
+        raise ValueError(f"{source} has two columns named {listing(sorted(doubled))}. Rename or delete one.")
+    if len(header) < 2:
+        raise ValueError(f"{source} has one column only. Give it a row per image: image, patient, condition.")
+    named = [header.index(name) for name in _vocabulary.image_columns(header)]
+    # Images numbered 1, 2, 3 match a column of patients too, so a heading counts for more than hits.
+    return header, body, max(named or range(len(header)), key=found.__getitem__)
+
+
+def _rows_of(images: Sequence[str], body: Sequence[Row], key: int, source: str) -> list[Row]:
+    exact: dict[str, list[Row]] = {}
+    loose: dict[str, list[Row]] = {}
+    for row in body:
+        exact.setdefault(row.cells[key], []).append(row)
+        loose.setdefault(_stem(row.cells[key]), []).append(row)
+    taken = set(images)
+    found = {
+        name: exact.get(name) or [row for row in loose.get(_stem(name), []) if row.cells[key] not in taken]
+        for name in images
+    }
+    if lacking := [name for name, rows in found.items() if not rows]:
+        spare = [name for name in exact if name not in taken]
+        near = near_matches(lacking[0], spare) or spare
+        hint = f" (it has {listing(near, 3)})" if near else ""
+        raise ValueError(
+            f"{source} has no row for {len(lacking):,} of {len(images):,} images: {listing(lacking)}{hint}. "
+            "Add them, spelled as in the cell table."
+        )
+    for name, (first, *others) in found.items():
+        if other := next((row for row in others if row.cells != first.cells), None):
+            raise ValueError(
+                f"{source}, lines {first.line} and {other.line}: the image {name!r} has two rows. Keep one."
+            )
+    return [rows[0] for rows in found.values()]
+
+
+def _check_spelling(cells: Sequence[str], heading: str, source: str) -> None:
+    spellings: dict[str, str] = {}
+    for cell in cells:
+        if (other := spellings.setdefault(cell.casefold(), cell)) != cell:
+            warn(f"{source} has both {other!r} and {cell!r} under {heading!r}. They count as different.")
+            return

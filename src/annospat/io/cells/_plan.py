@@ -1,0 +1,170 @@
+"""Which columns of a table are markers, positions, the image or something else."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ..._core.messages import listing, not_among
+from ..channels import fold, target
+from . import _vocabulary
+from ._formats import COMPARTMENTS, FORMATS, Format, matching
+from ._options import Options
+from ._table import Kind, Table
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Columns by their index in the table. `guessed` are markers only because they hold numbers."""
+
+    markers: dict[int, str]
+    guessed: frozenset[int]
+    x: list[int]
+    y: list[int]
+    obs: dict[int, Kind]
+    images: list[int]
+    unit: str
+
+    @property
+    def kinds(self) -> dict[int, Kind]:
+        """How each column that is needed is read."""
+        positions = dict.fromkeys(self.x + self.y, Kind.POSITION)
+        return self.obs | dict.fromkeys(self.markers, Kind.INTENSITY) | positions
+
+
+def find_column(name: str, columns: Sequence[str]) -> int | None:
+    """Return the column that a user means: the one so named, or else the only one that folds to it."""
+    if name in columns:
+        return list(columns).index(name)
+    alike = [index for index, column in enumerate(columns) if fold(column) == fold(name) != ""]
+    return alike[0] if len(alike) == 1 else None
+
+
+def need_column(name: str, columns: Sequence[str], file: str) -> int:
+    """Return what `find_column` does, or refuse."""
+    index = find_column(name, columns)
+    if index is None:
+        raise not_among(name, list(filter(None, columns)), f"a column of {file}")
+    return index
+
+
+def make_plan(table: Table, format_name: str, options: Options, settled: Mapping[int, bool]) -> Plan:
+    """Sort a table's columns. `settled` says of some whether they are markers, as their values showed."""
+    names, format, file = table.names, FORMATS[format_name], table.path.name
+    for name, count in Counter(filter(None, names)).items():
+        if count > 1:
+            places = " and ".join(str(index + 1) for index, other in enumerate(names) if other == name)
+            raise ValueError(f"{file} has the name {name!r} over columns {places}. Rename or delete one.")
+    x, y, unit = _positions(table, format, options)
+    images = [need_column(name, names, file) for name in options.image] or _images(table, format)
+    asked = {index for name in options.obs if (index := find_column(name, names)) is not None}
+    free = [index for index in range(len(names)) if index not in {*x, *y, *images, *asked}]
+
+    measured = {index: found for index in free if (found := format.marker(names[index]))}
+    guessed: list[int] = []
+    if measured:
+        markers = _choose_compartments(measured, options.compartment, file)
+    else:
+        if options.compartment is not None:
+            raise ValueError(f"{file} has no columns per compartment. Leave out compartment=.")
+        guessed = [index for index in free if settled.get(index, _may_be_marker(table, index))]
+        markers = {index: names[index] for index in guessed}
+    transformed = {index for index, name in markers.items() if _is_transformed_copy(name, names)}
+    markers = {index: name for index, name in markers.items() if index not in transformed}
+    skipped = {*measured, *transformed} - set(markers)
+    skipped |= {index for index in free if re.fullmatch(format.skipped, names[index], re.IGNORECASE)}
+    if options.markers is not None:
+        markers, guessed = _named_markers(options.markers, table, markers, measured), []
+        if taken := [names[index] for index in (*x, *y, *images) if index in markers]:
+            raise ValueError(
+                f"markers= includes {listing(taken)}, which gives the position or image. Drop it."
+            )
+    markers = dict(zip(markers, format.marker_names(list(markers.values())), strict=True))
+    if doubled := [name for name, count in Counter(markers.values()).items() if count > 1]:
+        raise ValueError(f"{file} measures {listing(doubled)} twice. Name one column each in markers=.")
+
+    def kind(index: int) -> Kind:
+        is_name = index in images or index in asked or _vocabulary.is_grouping(names[index])
+        return Kind.MEASURE if not is_name and table.has_fractions(index) else Kind.TEXT
+
+    obs = {index: kind(index) for index in range(len(names)) if index not in {*markers, *skipped, *x, *y}}
+    return Plan(markers, frozenset(guessed) & frozenset(markers), x, y, obs, images, unit)
+
+
+def _may_be_marker(table: Table, index: int) -> bool:
+    return not _vocabulary.is_metadata(table.names[index]) and table.is_numeric(index)
+
+
+def _is_transformed_copy(name: str, names: Sequence[str]) -> bool:
+    original = re.sub(r"(?i)[_. ](?:asinh|arcsinh)$", "", name)
+    return original != name and original in names
+
+
+def _positions(table: Table, format: Format, options: Options) -> tuple[list[int], list[int], str]:
+    names = table.names
+    x, y = ([name for pattern in axis for name in matching(pattern, names)] for axis in (format.x, format.y))
+    if options.x is not None and options.y is not None:
+        x, y = ([names[need_column(name, names, table.path.name)]] for name in (options.x, options.y))
+    elif not x or len(x) != len(y):
+        pair = _vocabulary.position_columns(names)
+        x, y = ([pair[0]], [pair[1]]) if pair else ([], [])
+    unit = "µm" if matching(format.microns, names) else format.unit
+    return [*map(names.index, x)], [*map(names.index, y)], (x and _vocabulary.unit_of(x[0])) or unit
+
+
+def _images(table: Table, format: Format) -> list[int]:
+    found = [name for pattern in format.images for name in matching(pattern, table.names)]
+    candidates = found if format.images else _vocabulary.image_columns(table.names)
+    filled = [index for index in map(table.names.index, candidates) if table.values(index)]
+    return filled[:1]
+
+
+def _choose_compartments(
+    measured: Mapping[int, tuple[str, str]], wanted: str | Mapping[str, str] | None, file: str
+) -> dict[int, str]:
+    """Take one column for each marker: the wanted compartment, or the first of `COMPARTMENTS` it has."""
+    columns: dict[str, dict[str, int]] = {}
+    for index, (name, part) in measured.items():
+        columns.setdefault(name, {}).setdefault(part, index)
+    names = list(columns)
+    if isinstance(wanted, Mapping):
+        bare = [target(name) for name in names]
+        choices = {
+            names[need_column(name, names if name in names else bare, file)]: part
+            for name, part in wanted.items()
+        }
+    else:
+        choices = dict.fromkeys(names, wanted) if wanted else {}
+    if lacking := [name for name, part in choices.items() if part not in columns[name]]:
+        raise ValueError(
+            f"{file} has no {choices[lacking[0]]} intensity for {listing(lacking)}, only "
+            f"{listing(columns[lacking[0]])}. Choose another compartment, for all or per marker."
+        )
+    return {
+        parts[choices.get(name) or min(parts, key=COMPARTMENTS.index)]: name
+        for name, parts in columns.items()
+    }
+
+
+def _named_markers(
+    wanted: Sequence[str], table: Table, found: Mapping[int, str], measured: Mapping[int, tuple[str, str]]
+) -> dict[int, str]:
+    """Resolve `markers=`: columns, markers' names, and runs of columns written `FIRST..LAST`."""
+    names = table.names
+
+    def locate(name: str) -> int:
+        index = find_column(name, [target(marker) for marker in found.values()])
+        if name in names or index is None:
+            return need_column(name, names, table.path.name)
+        return list(found)[index]
+
+    columns: list[int] = []
+    for name in wanted:
+        if ".." in name and name not in names:
+            first, last = sorted(locate(end.strip()) for end in name.split("..", 1))
+            columns += [index for index in range(first, last + 1) if index in found or not measured]
+        else:
+            columns.append(locate(name))
+    return {index: measured[index][0] if index in measured else names[index] for index in columns}

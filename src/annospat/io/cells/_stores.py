@@ -1,0 +1,151 @@
+"""Cells that are an AnnData already: `.h5ad`, `.zarr` and a SpatialData table."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import anndata
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from ..._core.messages import listing, not_among
+from ..._store.source import Source
+from . import _vocabulary
+from ._assemble import check_same_panel, with_image
+from ._files import is_zarr
+from ._images import name_images
+from ._options import Options
+from ._plan import find_column, need_column
+
+STORE_FORMATS = ("h5ad", "zarr", "spatialdata")
+
+_POSITION_KEYS = ("spatial", "X_spatial", "xy", "coords")
+_LAZY_ROWS = 131_072
+
+
+def is_store(path: Path, format: str | None) -> bool:
+    """Whether a path is to be read as an AnnData."""
+    return format in STORE_FORMATS or (format is None and (path.suffix.lower() == ".h5ad" or is_zarr(path)))
+
+
+def read_stores(paths: Sequence[Path], options: Options) -> tuple[AnnData, Source]:
+    """Read AnnData files that share a panel, and find their images and positions."""
+    adatas, sources = zip(*(_read_one(path, options) for path in paths), strict=True)
+    adata, source = adatas[0], sources[0]
+    if len(paths) > 1:
+        for path, other in zip(paths[1:], adatas[1:], strict=True):
+            check_same_panel(paths[0], list(adata.var_names), path, list(other.var_names))
+            if ("spatial" in other.obsm) != ("spatial" in adata.obsm):
+                raise ValueError(
+                    f"Only one of {paths[0].name} and {path.name} has positions. Save them alike."
+                )
+        adata = anndata.concat(adatas, join="outer", index_unique="-", merge="same", uns_merge="same")
+        adata = adata[:, adatas[0].var_names].copy()
+    columns = source.image_columns
+    if len(paths) > 1 or columns != ("image",):
+        sizes = [other.n_obs for other in adatas]
+        image, used = name_images(adata.obs, columns, not options.image, paths, sizes)
+        adata.obs, columns = with_image(adata.obs, image, used), tuple(used)
+    files = tuple(path.name for path in paths)
+    return adata, replace(source, files=files, image_columns=columns, obs_columns=tuple(adata.obs.columns))
+
+
+def _read_one(path: Path, options: Options) -> tuple[AnnData, Source]:
+    format = "h5ad" if not path.is_dir() else "spatialdata" if (path / "tables").is_dir() else "zarr"
+    store = _table_in(path, options.table) if format == "spatialdata" else path
+    try:
+        adata = anndata.read_h5ad(store) if format == "h5ad" else _read_zarr(store, options.lazy)
+    except (OSError, KeyError, TypeError) as error:
+        raise ValueError(f"{path.name} is cut off or holds no AnnData ({error}). Save it again.") from None
+    if not adata.n_obs:
+        raise ValueError(f"{path.name} holds no cells. If it is a model, pass it to predict.")
+    if options.markers is not None:
+        panel = list(adata.var_names)
+        adata = adata[:, [need_column(name, panel, path.name) for name in options.markers]].copy()
+    if adata.X is not None and adata.X.dtype.kind in "fiu" and adata.X.dtype != np.float32:
+        adata.X = adata.X.astype(np.float32)
+
+    names = list(adata.obs.columns)
+    for name in options.obs:
+        if name not in names and (index := find_column(name, names)) is not None:
+            adata.obs[name] = adata.obs[names[index]]
+    region = adata.uns.get("spatialdata_attrs", {}).get("region_key")
+    images = [names[need_column(name, names, path.name)] for name in options.image]
+    usual = _vocabulary.image_columns(names)
+    images = images or (["image"] if "image" in names else [region] if region else usual[:1])
+    markers = tuple(map(str, adata.var_names))
+    positions = _find_positions(adata, path, format, options)
+    ids = tuple(filter(_vocabulary.is_cell_id, names))
+    return adata, Source(format, (), markers, markers, (), (), tuple(images), positions, ids)
+
+
+def _table_in(path: Path, name: str | None) -> Path:
+    tables = sorted(table.name for table in (path / "tables").iterdir() if table.is_dir())
+    if name is None and len(tables) != 1:
+        raise ValueError(f"{path.name} has the tables {listing(tables)}. Choose one with table=.")
+    if name is not None and name not in tables:
+        raise not_among(name, tables, f"a table of {path.name}")
+    return path / "tables" / (name or tables[0])
+
+
+def _read_zarr(path: Path, lazy: bool) -> AnnData:
+    if not lazy:
+        return anndata.read_zarr(path)
+    import zarr
+
+    try:
+        import dask.array  # noqa: F401
+    except ImportError:
+        raise ImportError("lazy=True needs Dask: pip install 'annospat[dask]'.") from None
+
+    def matrix(element: Any) -> Any:
+        stored = anndata.experimental.read_elem_lazy(element)
+        step = stored.chunksize[0]
+        return stored.rechunk((step * max(1, _LAZY_ROWS // step), -1))
+
+    # Workers find the store by its absolute path. What is small stays in memory, and can be written to.
+    group = zarr.open_group(path.absolute(), mode="r")
+    small = {key: anndata.io.read_elem(group[key]) for key in ("obs", "var", "obsm", "uns") if key in group}
+    layers = {name: matrix(group["layers"][name]) for name in group.get("layers", ())}
+    return AnnData(matrix(group["X"]) if "X" in group else None, layers=layers, **small)
+
+
+def _find_positions(adata: AnnData, path: Path, format: str, options: Options) -> tuple[str, ...]:
+    """Set `obsm["spatial"]` if the positions are kept elsewhere, and return where they came from."""
+    names = list(adata.obs.columns)
+    if options.x is not None and options.y is not None:
+        pair = [names[need_column(name, names, path.name)] for name in (options.x, options.y)]
+    elif key := next((key for key in _POSITION_KEYS if key in adata.obsm), None):
+        adata.obsm["spatial"] = np.asarray(adata.obsm[key])
+        return (f"obsm[{key!r}]",)
+    else:
+        pair = list(_vocabulary.position_columns(names) or ())
+    if pair:
+        adata.obsm["spatial"] = adata.obs[pair].to_numpy(np.float64)
+    elif format == "spatialdata" and "spatialdata_attrs" in adata.uns:
+        adata.obsm["spatial"] = _centroids(adata, path)
+        return ("the centroids of the annotated shapes or labels",)
+    return tuple(pair)
+
+
+def _centroids(adata: AnnData, path: Path) -> np.ndarray:
+    try:
+        import spatialdata
+    except ImportError:
+        raise ImportError(
+            f"The positions of {path.name} are in its shapes or labels: pip install spatialdata."
+        ) from None
+    elements = spatialdata.read_zarr(path, selection=("labels", "shapes", "points"))
+    keys = adata.uns["spatialdata_attrs"]
+    xy = np.full((adata.n_obs, 2), np.nan)
+    for region, rows in adata.obs.groupby(keys["region_key"], observed=True).indices.items():
+        element = elements[region]
+        systems = spatialdata.transformations.get_transformation(element, get_all=True)
+        system = "global" if "global" in systems else next(iter(systems))
+        centroids = spatialdata.get_centroids(element, system).compute()
+        xy[rows] = centroids.reindex(pd.Index(adata.obs[keys["instance_key"]].iloc[rows]))[["x", "y"]]
+    return xy
