@@ -98,7 +98,7 @@ def read_workbook(path: Path) -> dict[str, list[Row]]:
     sheets = {}
     try:
         with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
+            book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
         for sheet in book.sheets_metadata:
             if sheet.visible == SheetVisibleEnum.Visible:
                 values = book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)

@@ -46,6 +46,12 @@ def read_tables(paths: Sequence[Path], options: Options) -> tuple[AnnData, Sourc
     obs, blank = _obs(parts, sizes, options)
     image_columns = [storable(name) for name in first.image_columns if storable(name) in obs]
     image, image_columns = name_images(obs, image_columns, not options.image, [p.path for p in parts], sizes)
+    if (nameless := np.flatnonzero(image.codes < 0)).size:
+        raise ValueError(
+            f"{parts[np.searchsorted(np.cumsum(sizes), nameless[0], 'right')].path.name} has no "
+            f"{listing(image_columns)} for {len(nameless):,} of {len(image):,} rows, first for row "
+            f"{nameless[0] + 1:,}. Delete rows that are no cells, fill it in, or choose a column with image=."
+        )
     id_columns = [name for name in obs if _vocabulary.is_cell_id(name) or name == ROW_NAMES]
     if not first.image_columns and id_columns and first.xy is not None:
         _warn_of_hidden_images(obs[id_columns[0]], image, first.path)

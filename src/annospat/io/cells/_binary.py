@@ -12,7 +12,7 @@ import pyarrow as pa
 from ..._core.messages import listing, not_among
 from ..channels import fold
 from ..sheets import read_workbook
-from ._table import SAMPLE_ROWS, Kind, Table, find_header
+from ._table import SAMPLE_ROWS, Kind, Table, find_header, is_numeral
 
 _BLOCK_ROWS = 32_768
 
@@ -22,11 +22,15 @@ class Workbook(Table):
 
     def __init__(self, path: Path, sheet: str | None) -> None:
         sheets = read_workbook(path)
-        if sheet is None and len(sheets) > 1:
-            raise ValueError(f"{path.name} has the sheets {listing(sheets)}. Choose one with table=.")
         if sheet is not None and sheet not in sheets:
             raise not_among(sheet, list(sheets), f"a sheet of {path.name}")
-        rows = sheets[sheet] if sheet else next(iter(sheets.values()), [])
+        # Sheets of notes have no rows of numbers.
+        tables = [
+            name for name, rows in sheets.items() if sum(map(is_numeral, rows[len(rows) // 2].cells)) > 1
+        ]
+        if sheet is None and len(tables) > 1:
+            raise ValueError(f"{path.name} has the sheets {listing(tables)}. Choose one with table=.")
+        rows = sheets.get(sheet or next(iter(tables or sheets), ""), [])
         top = find_header(rows, path)
         self._rows = rows[top + 1 :]
         super().__init__(path, rows[top].cells, [row.cells for row in self._rows[:SAMPLE_ROWS]])

@@ -60,6 +60,8 @@ class Delimited(Table):
         self._first_line = rows[top + 1].line if body else None
         above = "".join(islice(io.StringIO(text, newline=""), (self._first_line or 1) - 1))
         self._start = len(above.encode())
+        unpacked = path.stat().st_size * (4 if path.suffix.lower() in OPENERS else 1)
+        self.expected_rows = int(1.5 * unpacked * head.count(b"\n") / len(head))
         self._spaced_quotes = f'{self._separator} "'.encode() in head
 
     def settle_decimal(self, columns: Sequence[int], given: str | None) -> None:

@@ -101,7 +101,7 @@ FORMATS = {
     "cellprofiler": Format(
         signs=("intensity_meanintensity_.+",),
         markers=(r"intensity_meanintensity_(?!probab)(?P<name>.+)",),
-        skipped="(?:intensity|texture|granularity|radialdistribution|correlation|location_(?:centermass|max)intensity)_.+",
+        skipped="(?:intensity|texture|granularity|radialdistribution|correlation|location_.+intensity)_.+",
         x=("location_center_x",),
         y=("location_center_y",),
         unit="px",

@@ -24,7 +24,7 @@ def file_labels(paths: Sequence[Path]) -> list[str]:
         if len(set(labels)) == len(labels):
             return labels
     raise ValueError(
-        f"Several of the files are named {max(stems, key=stems.count)!r} but for their ending. Pass one of them."
+        f"Several of the files are named {max(stems, key=stems.count)!r} but for their ending. Pass one."
     )
 
 

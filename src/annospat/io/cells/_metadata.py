@@ -9,15 +9,18 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from anndata import AnnData
 
 from ..._core.messages import listing, near_matches, warn
+from ..._store.columns import categorical
+from ..channels import fold
 from ..sheets import Row, existing, read_sheets, tidy
 from . import _vocabulary
 from ._obs import joined, storable, typed
 from ._plan import find_column
 
 _ENDING = re.compile(
-    r"(?:\.ome)?[.,](?:tiff?|qptiff|im3|svs|czi|ndpi|mcd|png|csv|tsv|txt|fcs)$", re.IGNORECASE
+    r"(?:\.ome)?[.,](?:tiff?|qptiff|im3|svs|czi|ndpi|mcd|png|csv|tsv|txt|fcs|0)$", re.IGNORECASE
 )
 
 
@@ -26,45 +29,55 @@ def _stem(name: str) -> str:
     return _ENDING.sub("", name.rsplit("\\", 1)[-1]).casefold()
 
 
-def read_metadata(metadata: str | os.PathLike[str] | pd.DataFrame) -> tuple[list[Row], str]:
-    """Return the table's rows as text, and its name for messages."""
+def read_metadata(metadata: str | os.PathLike[str] | pd.DataFrame) -> tuple[list[list[Row]], str]:
+    """Return the table's sheets as rows of text, and its name for messages."""
     if not isinstance(metadata, pd.DataFrame):
         path = existing(metadata)
-        return next(iter(read_sheets(path, "the table of images").values())), path.name
+        return list(read_sheets(path, "the table of images").values()), path.name
     frame = metadata if isinstance(metadata.index, pd.RangeIndex) else metadata.reset_index()
     rows = [frame.columns, *frame.itertuples(index=False)]
     texts = (["" if pd.isna(cell) else tidy(str(cell)) for cell in cells] for cells in rows)
-    return [Row(line, cells) for line, cells in enumerate(texts, 1)], "The table of images"
+    return [[Row(line, cells) for line, cells in enumerate(texts, 1)]], "The table of images"
 
 
-def join_metadata(obs: pd.DataFrame, rows: list[Row], source: str, asked: Sequence[str]) -> None:
+def join_metadata(adata: AnnData, sheets: list[list[Row]], source: str, asked: Sequence[str]) -> None:
     """Give each cell the columns of its image's row."""
-    image = pd.Categorical(obs["image"]).remove_unused_categories()
-    images = [str(name) for name in image.categories]
-    header, body, key = _locate(rows, images, source)
+    obs, image = adata.obs, categorical(adata, "image")
+    images = list(image.categories)
+    stems = set(map(_stem, images))
+    rows = max(sheets, key=lambda rows: len({_stem(cell) for row in rows for cell in row.cells} & stems))
+    header, body, key = _locate(rows, stems, source)
     matched = _rows_of(images, body, key, source)
     for index, heading in enumerate(header):
-        if index == key or not heading or heading == "image":
+        if index == key or heading.casefold() in ("", "image"):
             continue
         name = storable(next((name for name in asked if find_column(name, header) == index), heading))
-        cells = [row.cells[index] for row in matched]
         is_name = name in asked or _vocabulary.is_grouping(name)
-        if is_name:
-            _check_spelling(cells, heading, source)
-        commas = not is_name and any(re.fullmatch(r"-?\d+,(\d\d?|\d{4,})", cell) for cell in cells)
-        per_image = typed(
-            joined([pa.array([*cells, ""][: len(cells) + int(image.isna().any())])], ",."[not commas]),
-            is_name=is_name,
-        )
-        values = per_image[image.codes]
+        values = _column([row.cells[index] for row in matched], is_name, f"{source}, column {heading!r},")
+        values = values[image.codes]
         if name in obs and not np.array_equal(*(pd.Series(v).astype(str) for v in (values, obs[name].array))):
             warn(f"{source} and the cell table disagree on {name!r}. The values of {source} are used.")
         obs[name] = values
 
 
-def _locate(rows: list[Row], images: Sequence[str], source: str) -> tuple[list[str], list[Row], int]:
+def _column(cells: list[str], is_name: bool, place: str) -> np.ndarray | pd.Categorical:
+    """Return a value per image, and warn of what looks like a slip of the hand."""
+    commas = not is_name and any(re.fullmatch(r"-?\d+,(\d\d?|\d{4,})", cell) for cell in cells)
+    values = typed(joined([pa.array(cells, pa.string())], "," if commas else "."), is_name=is_name)
+    if isinstance(values, pd.Categorical):
+        spellings: dict[str, str] = {}
+        for name in values.categories:
+            if (other := spellings.setdefault(fold(name) + re.sub(r"[^-+<>\d_]", "", name), name)) != name:
+                warn(f"{place} has both {other!r} and {name!r}. They count as different.")
+                break
+        odd = [name for name in values.categories if not re.fullmatch(r"-?\d+(\.\d+)?", name)]
+        if odd and not is_name and 2 * len(odd) <= len(values.categories):
+            warn(f"{place} has {listing(odd, 3)} among numbers, so all of it is read as text.")
+    return values
+
+
+def _locate(rows: list[Row], stems: set[str], source: str) -> tuple[list[str], list[Row], int]:
     """Return the header, the rows under it, and the column that names the most of our images."""
-    stems = set(map(_stem, images))
     hits = np.array([[_stem(cell) in stems for cell in row.cells] for row in rows])
     found = [
         len({row.cells[i] for row, hit in zip(rows, hits[:, i], strict=True) if hit})
@@ -116,11 +129,3 @@ def _rows_of(images: Sequence[str], body: Sequence[Row], key: int, source: str) 
                 f"{source}, lines {first.line} and {other.line}: the image {name!r} has two rows. Keep one."
             )
     return [rows[0] for rows in found.values()]
-
-
-def _check_spelling(cells: Sequence[str], heading: str, source: str) -> None:
-    spellings: dict[str, str] = {}
-    for cell in cells:
-        if (other := spellings.setdefault(cell.casefold(), cell)) != cell:
-            warn(f"{source} has both {other!r} and {cell!r} under {heading!r}. They count as different.")
-            return

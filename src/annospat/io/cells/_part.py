@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,13 +24,14 @@ from ._table import Table
 
 ROW_NAMES = "row_name"
 
+_MOST_RESERVED = 1 << 29  # values
 _ENOUGH_CELLS = 30  # fewer don't show by their values what a column is
 _SUMMARY_WORDS = {"total", "totals", "grandtotal", "sum", "mean", "average", "median"}
 
 
 @dataclass
 class Part:
-    """The cells of one file. `obs` is still as it was read, and `columns` are the markers' sources."""
+    """The cells of one file. `obs` is as it was read, and `columns` are the markers' sources."""
 
     path: Path
     format: str
@@ -94,28 +95,43 @@ def _obs_name(table: Table, index: int, options: Options) -> str:
     return next(asked, table.names[index]) or (f"column_{index + 1}" if index else ROW_NAMES)
 
 
+class _Matrix:
+    """Rows arrive block by block. Room that is reserved and never filled costs no memory."""
+
+    def __init__(self, width: int, dtype: type, expected: int) -> None:
+        self._values: np.ndarray = np.empty((min(expected, _MOST_RESERVED // max(width, 1)), width), dtype)
+        self._filled = 0
+
+    def add(self, columns: Sequence[np.ndarray], n_rows: int) -> None:
+        start, self._filled = self._filled, self._filled + n_rows
+        if self._filled > len(self._values):
+            larger = np.empty_like(self._values, shape=(2 * self._filled, len(columns)))
+            larger[:start] = self._values[:start]
+            self._values = larger
+        if columns:
+            self._values[start : self._filled] = np.array(columns).T
+
+    def finish(self) -> np.ndarray:
+        self._values.resize((self._filled, self._values.shape[1]), refcheck=False)
+        return self._values
+
+
 def _load(
     table: Table, plan: Plan, options: Options
 ) -> tuple[np.ndarray, np.ndarray | None, dict[int, pa.ChunkedArray]]:
-    # A bytearray grows in place, so the matrix is never held twice.
-    intensities, xy, n_cells = bytearray(), bytearray(), 0
+    axes = [axis for axis in (plan.x, plan.y) if axis]
+    intensities = _Matrix(len(plan.markers), np.float32, table.expected_rows)
+    xy = _Matrix(len(axes), np.float64, table.expected_rows)
     obs: dict[int, list[pa.Array]] = {index: [] for index in plan.obs}
-    for block in table.blocks(plan.kinds, options.n_jobs):
-        block = _without_empty_rows(block)
-        n_cells += len(next(iter(block.values())))
+    for block in map(_without_empty_rows, table.blocks(plan.kinds, options.n_jobs)):
+        n_rows = len(next(iter(block.values())))
         numbers = {i: block[i].to_numpy(zero_copy_only=False) for i in (*plan.markers, *plan.x, *plan.y)}
-        if plan.markers:
-            intensities.extend(np.array([numbers[index] for index in plan.markers]).T.copy().data)
-        if plan.x:
-            axes = [sum(numbers[index] for index in axis) / len(axis) for axis in (plan.x, plan.y)]
-            xy.extend(np.column_stack(axes).data)
+        intensities.add([numbers[index] for index in plan.markers], n_rows)
+        xy.add([np.mean([numbers[index] for index in axis], axis=0) for axis in axes], n_rows)
         for index, chunks in obs.items():
             chunks.append(block[index])
-    return (
-        np.frombuffer(intensities, np.float32).reshape(n_cells, len(plan.markers)),
-        np.frombuffer(xy, np.float64).reshape(n_cells, 2) if plan.x else None,
-        {index: joined(chunks, table.decimal) for index, chunks in obs.items()},
-    )
+    columns = {index: joined(chunks, table.decimal) for index, chunks in obs.items()}
+    return intensities.finish(), xy.finish() if axes else None, columns
 
 
 def _without_empty_rows(block: dict[int, pa.Array]) -> dict[int, pa.Array]:

@@ -85,7 +85,7 @@ def read(
         `"cell"`, `"nucleus"`, `"cytoplasm"` or `"membrane"`, for formats that measure several; or a dict
         for some markers, such as `{"FOXP3": "nucleus"}`. By default, the first of these that is there.
     drop_incomplete
-        Leave out cells that lack an intensity or a position. By default they are kept, with NaN and a warning.
+        Leave out cells that lack an intensity or a position. By default they stay, with a warning.
     table
         The sheet of a workbook, or the table of a SpatialData store, if there are several.
     decimal
@@ -134,7 +134,7 @@ def read(
     adata, source = (read_stores if stores else read_tables)(files, options)
 
     if second is not None:
-        join_metadata(adata.obs, *second, options.obs)
+        join_metadata(adata, *second, options.obs)
     for name in options.obs:
         if storable(name) not in adata.obs:
             raise not_among(

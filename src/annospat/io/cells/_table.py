@@ -17,7 +17,7 @@ from ..sheets import NO_VALUE, Row, tidy
 SAMPLE_ROWS = 100
 
 # Wider than what we parse, so that "1,234.5" in a marker column is an error and not a column of words.
-_NUMERAL = re.compile(r"[-+−]?(?:[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?|(?i:inf|infinity))")
+_NUMERAL = re.compile(r"[-+−(]?(?:[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?[-)]?|(?i:inf|infinity))")
 _FRACTION = re.compile(r"[-+]?\d*([.,])\d+(?:[eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _NO_VALUES = pa.array(NO_VALUE)
@@ -51,6 +51,7 @@ class Table(ABC):
         full = [cells for cells in sample if len(cells) == len(names)]
         self._sample = list(zip(*full, strict=True)) or [()] * len(names)
         self.decimal = "."
+        self.expected_rows = 0  # a generous guess, where there is one
 
     def values(self, column: int) -> list[str]:
         """Return the filled cells among a column's first."""

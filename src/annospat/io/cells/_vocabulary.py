@@ -29,7 +29,10 @@ _OUTER = [
 ]
 _CELL_ID = re.compile(r"(?:cell|object|obj)(?:id|number|nr|no|index)|object|cell|id|cellidcellid|instanceid")
 
-_AROUND = "(?:cell|nucleus|location|areashape|spatial|global|centroid|center|centre|position|pos|coordinates?|coords?|loc)*"
+_AROUND = (
+    "(?:cell|nucleus|location|areashape|spatial|global"
+    "|centroid|center|centre|position|pos|coordinates?|coords?|loc)*"
+)
 _MICRONS = "(?:μm|um|microns?)"
 _PIXELS = "(?:px|pixels?)"
 _X = re.compile(f"{_AROUND}(x){_AROUND}(?:{_MICRONS}|{_PIXELS})?")

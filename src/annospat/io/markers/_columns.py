@@ -85,9 +85,10 @@ def sheet_entries(rows: list[Row], source: str) -> list[Entry]:
 
 
 def _signature_header(rows: list[Row]) -> int:
-    return max(
-        range(len(rows)), key=lambda index: sum(bool(c) and not _is_count(c) for c in rows[index].cells)
-    )
+    """Return the first row that is about as full as any: the types, below a title."""
+    words = [sum(bool(cell) and not _is_count(cell) for cell in row.cells) for row in rows]
+    slack = max(words) > 3
+    return next(index for index, count in enumerate(words) if count >= max(words) - slack)
 
 
 def _is_count(cell: str) -> bool:
@@ -95,8 +96,12 @@ def _is_count(cell: str) -> bool:
 
 
 def _counter_columns(rows: list[Row]) -> list[int]:
-    columns = zip(*(row.cells for row in rows[_signature_header(rows) + 1 :]), strict=True)
-    return [i for i, cells in enumerate(columns) if any(cells) and all(map(_is_count, filter(None, cells)))]
+    columns = zip(*(row.cells for row in rows[_signature_header(rows) :]), strict=True)
+    return [
+        index
+        for index, (name, *cells) in enumerate(columns)
+        if any(cells) and (any if not name else all)(map(_is_count, filter(None, cells)))
+    ]
 
 
 def is_signature(rows: list[Row]) -> bool:

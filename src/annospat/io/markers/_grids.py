@@ -15,6 +15,9 @@ from ._names import Term
 _SCIMAP = {"pos": 1, "allpos": 1, "anypos": 1, "neg": -1, "allneg": -1, "anyneg": -1}
 _SYMBOLS = {"+": 1.0, "pos": 1.0, "positive": 1.0, "neg": -1.0, "negative": -1.0} | dict.fromkeys("-–−", -1.0)
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_VAGUE = re.compile(
+    r"[-+/±()?\d]+|(any|all)? ?(pos|neg)\w*|[xyn]|yes|no|true|false|hi|high|low?|mid|dim", re.I
+)
 _LINEAGE = re.compile(r"\d+_(\d+)_(\d+)")
 _MARKER_HEADINGS = {"marker", "markers", "protein", "proteins", "channel", "antibody", "antigen"}
 _TYPE_HEADINGS = {"population", "populations", "celltype", "celltypes", "type", "phenotype"}
@@ -47,6 +50,7 @@ class Grid:
     rows: list[Row]
     labels: list[int]
     source: str
+    is_value: Callable[[str], bool]
 
     @classmethod
     def find(cls, rows: list[Row], source: str, is_value: Callable[[str], bool] = _is_level) -> Grid | None:
@@ -64,7 +68,9 @@ class Grid:
                 labels.append(index)
             elif cells:
                 valued += 1
-        return cls(header, body, labels, source) if labels and valued >= max(1, len(labels) - 1) else None
+        if not labels or valued < max(1, len(labels) - 1):
+            return None
+        return cls(header, body, labels, source, is_value)
 
     @property
     def name_column(self) -> int:
@@ -105,14 +111,12 @@ class Grid:
         if doubled := {name for name in headings if headings.count(name) > 1}:
             raise ValueError(f"{self.source} has two columns named {listing(sorted(doubled))}. Keep one.")
         for index in sorted(set(self.labels) - known):
-            for row in self.rows:
-                cell = row.cells[index]
-                if self.header[index] and (_is_level(cell) or re.fullmatch(_VAGUE, cell.casefold())):
-                    odd = next(r for r in self.rows if r.cells[index] and not _is_level(r.cells[index]))
-                    raise self.error(odd, self.header[index], odd.cells[index], "a value of this format")
-
-
-_VAGUE = r"[-+/±()?]+|(any|all)? ?(pos|neg)\w*|x|y|n|yes|no|true|false|hi|high|lo|low|mid|dim|bright"
+            cells = [row.cells[index] for row in self.rows]
+            if self.header[index] and any(self.is_value(cell) or _VAGUE.fullmatch(cell) for cell in cells):
+                at = next(
+                    i for i, cell in enumerate(cells) if not _is_blank(cell) and not self.is_value(cell)
+                )
+                raise self.error(self.rows[at], self.header[index], cells[at], "a value of this format")
 
 
 def scimap_grid(rows: list[Row], source: str) -> Grid | None:
@@ -180,6 +184,8 @@ def _signs(grid: Grid, format: str) -> list[Entry]:
             if level is None or not lowest <= level <= 1:
                 raise grid.error(row, heading, cell, f"empty or a number from {lowest} to 1")
             owner, marker = (names.index(heading), row_names[number]) if by_column else (number, heading)
+            if not marker:
+                raise grid.error(row, heading, cell, "in the row of a marker")
             if level in (lowest, 1):
                 terms[owner].append(Term(marker, 1 if level == 1 else -1))
             elif level or grid.corner.startswith("population"):
