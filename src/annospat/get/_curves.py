@@ -1,0 +1,94 @@
+"""Curves, their summaries and envelopes as tables."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from .._core.spatial.summaries import SUMMARIES
+from .._store.curves import read_curves
+from .._store.tissue import chosen, long_table
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+def curves(
+    adata: AnnData,
+    a: str | Sequence[str] | None = None,
+    b: str | Sequence[str] | None = None,
+    *,
+    key: str = "mark_crosscorr",
+) -> pd.DataFrame:
+    """Return the curves that `tl.mark_crosscorr` stored, for the images that `adata` still has.
+
+    Parameters
+    ----------
+    adata
+        Cells with curves.
+    a, b
+        One mark or several, at the centre and at distance r. The default is all.
+    key
+        The `key_added` of the curves.
+
+    Returns
+    -------
+    The columns `image, a, b, r, k`. `attrs["unit"]` is the unit of `r`, or "" if it isn't known.
+
+    Examples
+    --------
+    >>> asp.get.curves(adata, "CD8 T", "Beta").pivot(index="r", columns="image", values="k")
+    """
+    stored = read_curves(adata, key)
+    rows, columns = chosen(a, stored.names), chosen(b, stored.names)
+    table = long_table(
+        image=stored.origin.images, a=(stored.names, rows), b=(stored.names, columns), r=stored.grid.r
+    )
+    frame = pd.DataFrame(table | {"k": stored.per_image.k[:, rows[:, None], columns].ravel()}, copy=False)
+    frame.attrs["unit"] = stored.origin.unit
+    return frame
+
+
+def summaries(
+    adata: AnnData,
+    a: str | Sequence[str] | None = None,
+    b: str | Sequence[str] | None = None,
+    *,
+    key: str = "mark_crosscorr",
+) -> pd.DataFrame:
+    """Return one row per curve that `tl.mark_crosscorr` stored, for the images that `adata` still has.
+
+    Parameters
+    ----------
+    adata
+        Cells with curves.
+    a, b
+        One mark or several. The default is all.
+    key
+        The `key_added` of the curves.
+
+    Returns
+    -------
+    The columns `image, a, b`, the numbers of cells `n_a, n_b` (for a numeric mark, those above zero),
+    and the summaries `mean, max, min, r_at_max, r_at_min, log_max_over_r, first_above, first_below,
+    longest_above, longest_below, near_mean, near_max, near_min, neighbor_share, peak_at_edge`.
+    `attrs` has the `unit` of distances and the `r_range` that was summarised.
+
+    Examples
+    --------
+    >>> asp.get.summaries(adata).query("n_a >= 10 and n_b >= 10").nlargest(5, "near_mean")
+    """
+    stored = read_curves(adata, key)
+    rows, columns = chosen(a, stored.names), chosen(b, stored.names)
+    values, n_cells = stored.per_image.summaries[:, rows[:, None], columns], stored.per_image.n_cells
+    table = long_table(image=stored.origin.images, a=(stored.names, rows), b=(stored.names, columns))
+    table["n_a"] = np.broadcast_to(n_cells[:, rows, None], values.shape[:3]).flatten()
+    table["n_b"] = np.broadcast_to(n_cells[:, None, columns], values.shape[:3]).flatten()
+    table |= {name: values[..., index].flatten() for index, name in enumerate(SUMMARIES)}
+    table["peak_at_edge"] = table["peak_at_edge"] == 1
+    frame = pd.DataFrame(table, copy=False)
+    frame.attrs.update(unit=stored.origin.unit, r_range=(stored.grid.r_low, stored.grid.r_high))
+    return frame
