@@ -1,0 +1,181 @@
+"""The published AnnoSpat's pseudo-labels: constrained k-means from percentile seeds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..parallel import serial_blas
+from .moments import Moments, group_sums
+from .rules import Rules
+
+FREE = -1
+_BLOCK = 8_192
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """The result of `fit`. Classes are `rules.types`, then Unknown.
+
+    Attributes
+    ----------
+    seeds
+        Per cell, the class that it is pinned to, or `FREE`.
+    centroids
+        Classes x markers. NaN for a class without seeds, which gets no cells and keeps its number.
+    labels
+        Per cell, its class.
+    unraised
+        Types x markers: the positive markers that a type's cluster doesn't show. Its cells are Unknown.
+    """
+
+    seeds: np.ndarray
+    centroids: np.ndarray
+    labels: np.ndarray
+    unraised: np.ndarray
+
+
+def training_cells(images: np.ndarray, conditions: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
+    """Mark the cells of half of each condition's images, rounded up, so that one image is enough.
+
+    `images` and `conditions` hold a code per cell. An image that spans conditions counts in each.
+    """
+    n_images = int(images.max()) + 1
+    units = images.astype(np.int64) if conditions is None else conditions.astype(np.int64) * n_images + images
+    present = np.unique(units)
+    strata = np.split(present, np.flatnonzero(np.diff(present // n_images)) + 1)
+    chosen = [rng.choice(stratum, (len(stratum) + 1) // 2, replace=False) for stratum in strata]
+    return np.isin(units, np.concatenate(chosen))
+
+
+def marker_scores(x: np.ndarray, rules: Rules) -> np.ndarray:
+    """Return types x cells: the product of a type's positive markers and its negative ones' complements.
+
+    An either-or clause adds the largest of its markers' factors.
+    """
+    highest = x.max(axis=0)
+
+    def factors(signs: np.ndarray) -> list[np.ndarray]:
+        return [x[:, m] if signs[m] > 0 else highest[m] - x[:, m] for m in np.flatnonzero(signs)]
+
+    scores = np.ones((len(rules.types), len(x)))
+    for score, signs in zip(scores, rules.signs, strict=True):
+        for factor in factors(signs):
+            score *= factor
+    for clause, owner in zip(rules.any_signs, rules.any_types, strict=True):
+        scores[owner] *= np.max(factors(clause), axis=0)
+    return scores
+
+
+def _seeds(x: np.ndarray, rules: Rules, percentiles: np.ndarray) -> np.ndarray:
+    """Let each type pick its seeds, the most abundant first, so that it keeps a cell that two want."""
+    scores, wanted = marker_scores(x, rules), rules.has_rule
+    positive = rules.stated > 0
+    abundance = positive @ x.sum(axis=0) / np.maximum(positive.sum(axis=1), 1)
+    seeds = np.full(len(x), FREE, np.int32)
+    low_in_all = np.ones(len(x), bool)
+    for kind in np.argsort(-abundance, kind="stable"):
+        if wanted[kind]:
+            score = scores[kind]
+            high, top, low = np.percentile(score, percentiles[kind])
+            seeds[(score > high) & (score < top) & (seeds == FREE)] = kind
+            low_in_all &= score < low
+    seeds[low_in_all & (seeds == FREE)] = len(rules.types)
+    return seeds
+
+
+def nearest_centroid(x: np.ndarray, centroids: np.ndarray) -> np.ndarray:
+    """Return the index of each cell's nearest centroid."""
+    lengths = 0.5 * np.square(centroids).sum(axis=1)
+    blocks = (x[start : start + _BLOCK] for start in range(0, len(x), _BLOCK))
+    return np.concatenate([(lengths - block @ centroids.T).argmin(axis=1) for block in blocks])
+
+
+def cluster(x: np.ndarray, seeds: np.ndarray, n_classes: int, n_iter: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return centroids and labels by k-means in which every seed stays in its class."""
+    pinned = seeds != FREE
+    centroids = np.full((n_classes, x.shape[1]), np.nan)
+    alive, compact = np.unique(seeds[pinned], return_inverse=True)
+    if not len(alive):
+        centroids[-1] = x.mean(axis=0)
+        return centroids, np.full(len(x), n_classes - 1, np.int32)
+
+    seed_sums, seed_counts = group_sums(x[pinned], compact, len(alive)), np.bincount(compact)
+    means, previous = seed_sums / seed_counts[:, None], None
+    free, labels = x[~pinned], seeds.copy()
+    for _ in range(n_iter if len(free) else 0):
+        nearest = nearest_centroid(free, means)
+        if previous is not None and np.array_equal(nearest, previous):
+            break
+        counts = seed_counts + np.bincount(nearest, minlength=len(alive))
+        means, previous = (seed_sums + group_sums(free, nearest, len(alive))) / counts[:, None], nearest
+    if previous is not None:
+        labels[~pinned] = alive[previous]
+    centroids[alive] = means
+    return centroids, labels
+
+
+def _effects(x: np.ndarray, rules: Rules, centroids: np.ndarray) -> np.ndarray:
+    """Return types x markers: how far each cluster stands above those whose type doesn't list the marker.
+
+    A cluster is judged by the cells nearest to it. Its seeds would vouch for any type, since they were
+    chosen for these markers.
+    """
+    alive = np.flatnonzero(~np.isnan(centroids[:, 0]))
+    labels = alive[nearest_centroid(x, centroids[alive])]
+    return Moments.of(x, labels, len(centroids)).marker_effects(rules.stated > 0)[:-1]
+
+
+def _percentiles(rules: Rules, q_high: ArrayLike, q_max: float, q_low: float) -> np.ndarray:
+    percentiles = np.empty((len(rules.types), 3))
+    percentiles[:, 0], percentiles[:, 1:] = q_high, (q_max, q_low)
+    high = percentiles[:, 0]
+    if not (0 <= q_low <= high.min() and high.max() < q_max <= 100):
+        given = " to ".join(dict.fromkeys(f"{q:g}" for q in (high.min(), high.max())))
+        raise ValueError(
+            f"The percentiles must rise, 0 <= q_low <= q_high < q_max <= 100, but q_low is {q_low:g}, "
+            f"q_high {given} and q_max {q_max:g}."
+        )
+    return percentiles
+
+
+def fit(
+    x: np.ndarray,
+    rules: Rules,
+    *,
+    q_high: ArrayLike = 99,
+    q_max: float = 99.999,
+    q_low: float = 70,
+    n_iter: int = 100,
+    min_effect: float | None = 0.5,
+) -> Clustering:
+    """Choose each class's seeds by marker score, and cluster the other cells around them.
+
+    Parameters
+    ----------
+    x
+        Cells x panel, after `log1p` and scaling to unit length.
+    rules
+        The marker list.
+    q_high, q_max
+        A type's seeds score between these percentiles. `q_high` is one number or one per type.
+    q_low
+        Unknown's seeds score below this percentile for every type.
+    n_iter
+        The most rounds of k-means.
+    min_effect
+        Percentiles give seeds even to a type that is absent. So a cluster becomes Unknown if one of its
+        type's positive markers is raised in it by less than this many standard deviations. `None` keeps
+        every cluster's name, as the paper does.
+    """
+    percentiles = _percentiles(rules, q_high, q_max, q_low)
+    x = np.asarray(x, np.float64)
+    unknown = len(rules.types)
+    with serial_blas:
+        seeds = _seeds(x, rules, percentiles)
+        centroids, labels = cluster(x, seeds, unknown + 1, n_iter)
+        unraised = np.zeros(rules.signs.shape, bool)
+        if min_effect is not None:
+            unraised = (_effects(x, rules, centroids) < min_effect) & (rules.signs > 0)
+    labels[np.append(unraised.any(axis=1), False)[labels]] = unknown
+    return Clustering(seeds, centroids, labels, unraised)

@@ -1,0 +1,70 @@
+"""Where the tools that describe cells keep their results: states, cluster names and groups."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .annotation import model_keys
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+FORMAT_VERSION = 1
+
+
+def sampled_probabilities(adata: AnnData, key: str, rows: np.ndarray) -> np.ndarray | None:
+    """Return some cells' probabilities of the listed types, or `None` if they weren't kept."""
+    stored = adata.obsm.get(f"{key}_probability")
+    return None if stored is None else np.asarray(stored[rows])[:, :-1]
+
+
+def check_free(adata: AnnData, key: str, source: str | None = None) -> None:
+    """Refuse a key under which writing would destroy an annotation, or the column that is being read."""
+    if key in (source, *model_keys(adata)):
+        raise ValueError(f"key_added={key!r} would overwrite the labels of that name. Choose another.")
+
+
+def _entry(params: Mapping[str, Any], **fields: Any) -> dict[str, Any]:
+    params = {name: "" if value is None else value for name, value in params.items()}
+    return {"format_version": FORMAT_VERSION, "params": params, **fields}
+
+
+def _with_text_index(table: pd.DataFrame) -> pd.DataFrame:
+    return table.set_axis(pd.RangeIndex(len(table)).astype(str))
+
+
+def write_labels(adata: AnnData, key: str, labels: pd.Categorical) -> None:
+    """Store a column of labels. Colours follow categories by position, so the old ones go."""
+    obs = adata.obs.copy(deep=False) if isinstance(adata.obs, pd.DataFrame) else adata.obs.to_memory()
+    obs[key] = labels
+    adata.obs = obs
+    adata.uns.pop(f"{key}_colors", None)
+
+
+def write_cluster_names(
+    adata: AnnData,
+    key: str,
+    labels: pd.Categorical,
+    tables: Mapping[str, pd.DataFrame],
+    params: Mapping[str, Any],
+) -> None:
+    """Store each cell's name, and the tables that explain it."""
+    write_labels(adata, key, labels)
+    adata.uns[key] = _entry(params, **{name: _with_text_index(table) for name, table in tables.items()})
+
+
+def write_states(
+    adata: AnnData,
+    key: str,
+    scores: np.ndarray,
+    states: Sequence[str],
+    loadings: pd.DataFrame,
+    params: Mapping[str, Any],
+) -> None:
+    """Store cells x states. The names are kept as values, since a column name can't hold a slash."""
+    adata.obsm[key] = scores
+    adata.uns[key] = _entry(params, states=np.array(states, object), loadings=_with_text_index(loadings))

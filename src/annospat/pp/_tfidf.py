@@ -1,0 +1,107 @@
+"""The AnnoSpat paper's scaling for heatmaps."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._core.annotation.moments import group_sums
+from .._store.columns import categorical
+from .._store.intensities import Intensities, dense
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+    from distributed import Client
+
+_MAX_CELLS = 200_000  # 20 of them lie past the 99.99th percentile
+
+
+def _scale(low: np.ndarray, span: np.ndarray, weights: np.ndarray | float, block: np.ndarray) -> np.ndarray:
+    scaled = (dense(block) - low) / span
+    np.clip(scaled, 0, 1, out=scaled)
+    scaled *= weights
+    return np.asarray(scaled)
+
+
+def _sums(low: np.ndarray, span: np.ndarray, count: int, block: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    if not np.isfinite(block).all():
+        return np.full((count, block.shape[1]), np.nan)
+    return group_sums(_scale(low, span, 1.0, block), codes, count)
+
+
+def tfidf(
+    adata: AnnData,
+    cluster_key: str = "cell_type",
+    *,
+    layer: str | None = None,
+    key_added: str = "tfidf",
+    rng: int | np.random.Generator | None = 0,
+    n_jobs: int | None = None,
+    client: Client | None = None,
+    copy: bool = False,
+) -> AnnData | None:
+    """Scale markers for a heatmap, playing down those that many types have.
+
+    Each marker is scaled to 0..1 between its 0.01th and 99.99th percentiles, then multiplied by
+    `log(total / own)`. Here `own` is the sum over types of the marker's mean, and `total` the sum of `own`
+    over markers. Past 200,000 cells the percentiles come from a sample.
+
+    Parameters
+    ----------
+    adata
+        Labelled cells.
+    cluster_key
+        The column of `obs` with the types or clusters. Cells without one are scaled, but weigh nothing.
+    layer
+        The intensities. The default is `X`.
+    key_added
+        The layer to write.
+    rng
+        Draws the sample.
+    n_jobs, client
+        Threads, or a Dask client.
+    copy
+        Return a changed copy, and leave `adata` as it is.
+
+    Returns
+    -------
+    Sets `layers[key_added]`, float32. It is lazy if the intensities are a Dask array.
+
+    Examples
+    --------
+    >>> adata = asp.datasets.pancreas(2000)
+    >>> asp.pp.tfidf(adata, "true_type")
+    >>> means = adata.to_df("tfidf").groupby(adata.obs["true_type"], observed=True).mean()
+    """
+    cells = Intensities.of(adata, layer, n_jobs=n_jobs, client=client)
+    labels = categorical(adata, cluster_key, allow_missing=True)
+    if not len(labels.categories):
+        raise ValueError(f"obs[{cluster_key!r}] is empty. Pass the column that holds the cell types.")
+    if key_added == layer:
+        raise ValueError(f"key_added={key_added!r} would overwrite the intensities. Choose another name.")
+    rows = np.random.default_rng(rng).choice(cells.n_cells, min(cells.n_cells, _MAX_CELLS), replace=False)
+    low, high = np.quantile(cells.take(np.sort(rows)), [1e-4, 1 - 1e-4], axis=0).astype(np.float32)
+    span = np.where(high > low, high - low, np.float32(np.inf))
+
+    codes = labels.codes.astype(np.int32) + 1
+    counts = np.bincount(codes)
+    sums = np.zeros((len(counts), len(low)))
+    for _, part in cells.map(partial(_sums, low, span, len(counts)), codes):
+        sums += part
+    if np.isnan(sums).any():
+        raise cells.not_finite()
+    own = (sums[1:] / counts[1:, None]).sum(axis=0)
+    weights = np.log(np.divide(own.sum(), own, out=np.ones_like(own), where=own > 0)).astype(np.float32)
+
+    scale = partial(_scale, low, span, weights)
+    if cells.is_lazy:
+        scaled = cells.matrix.map_blocks(scale, meta=np.empty((0, 0), np.float32))
+    else:
+        scaled = np.empty(adata.shape, np.float32)
+        for part_rows, block in cells.map(scale):
+            scaled[part_rows] = block
+    adata = adata.copy() if copy else adata
+    adata.layers[key_added] = scaled
+    return adata if copy else None
