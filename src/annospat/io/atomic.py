@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -17,3 +17,44 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[Path]:
         draft = Path(scratch) / target.name
         yield draft
         draft.replace(target)
+
+
+@contextmanager
+def whole_files(folder: Path) -> Iterator[Path]:
+    """Yield a scratch folder, and move all its files into `folder` if the block ends without an error.
+
+    If a move fails or is interrupted, the files that were there before are put back. `folder` is created
+    if need be, and removed again after an error.
+    """
+    created = [path for path in (folder, *folder.parents) if not path.exists()]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".annospat-", dir=folder) as scratch:
+            drafts, earlier = Path(scratch) / "new", Path(scratch) / "old"
+            drafts.mkdir()
+            earlier.mkdir()
+            yield drafts
+            _swap_in(drafts, folder, earlier)
+    except BaseException:
+        for path in created:
+            with suppress(OSError):
+                path.rmdir()
+        raise
+
+
+def _swap_in(drafts: Path, folder: Path, earlier: Path) -> None:
+    names = sorted(path.name for path in drafts.iterdir())
+    if in_the_way := [name for name in names if (folder / name).is_dir()]:
+        raise IsADirectoryError(f"{str(folder / in_the_way[0])!r} is a folder. Move it away.")
+    try:
+        for name in names:
+            if os.path.lexists(folder / name):
+                (folder / name).replace(earlier / name)
+            (drafts / name).replace(folder / name)
+    except BaseException:
+        for name in names:
+            if os.path.lexists(earlier / name):
+                (earlier / name).replace(folder / name)
+            elif not (drafts / name).exists():
+                (folder / name).unlink()
+        raise

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from .._core.parallel import spread
+from .._store.columns import column
+from .._store.source import read_source
 from .atomic import whole_file
 from .sheets import FORMULA
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from anndata import AnnData
 
 _BLOCK_ROWS = 65_536
 
@@ -49,11 +55,47 @@ def write_csv(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
         file.writelines(spread(_as_bytes, blocks))
 
 
-def _as_arrow(column: pd.Series) -> pa.Array:
+def write_labels(
+    adata: AnnData, path: str | os.PathLike[str], *, key: str = "cell_type", obs: Sequence[str] = ()
+) -> None:
+    """Write each cell's type as CSV, with what it takes to find that cell in the original files.
+
+    The columns are `cell` (its name in `adata`), `image`, the files' own cell ids, `x` and `y`, and the
+    annotation's columns: the type, its confidence, its status and its parents at each level.
+
+    Parameters
+    ----------
+    adata
+        Annotated cells.
+    path
+        The file, which is replaced if it exists. It is written as by `write_csv`.
+    key
+        The `key_added` of the annotation.
+    obs
+        Further columns of `obs` to write.
+
+    Examples
+    --------
+    >>> asp.write_labels(adata, "labels.csv", obs=["patient"])
+    """
+    source = read_source(adata)
+    known = [name for name in ("image", *(source.id_columns if source else ())) if name in adata.obs]
+    columns = {name: column(adata, name).array for name in (*known, *obs)}
+    if "spatial" in adata.obsm:
+        columns |= dict(zip("xy", np.asarray(adata.obsm["spatial"]).T, strict=False))
+    columns[key] = column(adata, key).array
+    for name in adata.obs.columns:
+        if re.fullmatch(rf"{re.escape(key)}_(confidence|status|level\d+)", str(name)):
+            columns[name] = column(adata, name).array
+    names = {"cell_name" if "cell" in columns else "cell": adata.obs_names}
+    write_csv(pd.DataFrame(names | columns, copy=False), path)
+
+
+def _as_arrow(series: pd.Series) -> pa.Array:
     try:
-        values = pa.array(column, from_pandas=True)
+        values = pa.array(series, from_pandas=True)
     except (pa.ArrowInvalid, pa.ArrowTypeError):  # text mixed with numbers
-        values = pa.array(column.astype(object).map(str, na_action="ignore"), from_pandas=True)
+        values = pa.array(series.astype(object).map(str, na_action="ignore"), from_pandas=True)
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
 

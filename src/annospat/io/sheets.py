@@ -98,10 +98,11 @@ def read_workbook(path: Path) -> dict[str, list[Row]]:
     sheets = {}
     try:
         with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
+            book = CalamineWorkbook.from_filelike(file)
         for sheet in book.sheets_metadata:
             if sheet.visible == SheetVisibleEnum.Visible:
-                values = book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+                loaded = book.get_sheet_by_name(sheet.name, load_merged_cells=False)
+                values = loaded.to_python(skip_empty_area=False)
                 rows = (Row(line, list(map(text, cells))) for line, cells in enumerate(values, 1))
                 sheets[sheet.name.strip()] = [row for row in rows if "".join(row.cells).strip()]
     except CalamineError as error:

@@ -116,8 +116,8 @@ def _check_alike(first: Part, part: Part) -> None:
             f"{first.path.name} gives positions in {first.unit or 'no stated unit'}, but {part.path.name} in "
             f"{part.unit or 'no stated unit'}. Export them alike."
         )
-    for ours, theirs in zip(first.image_columns, part.image_columns, strict=True):
-        part.obs[ours] = part.obs.pop(theirs)
+    for name, other in zip(first.image_columns, part.image_columns, strict=True):
+        part.obs[name] = part.obs.pop(other)
 
 
 def _intensities(parts: Sequence[Part]) -> np.ndarray:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
@@ -90,7 +89,10 @@ class Delimited(Table):
     def _open(self) -> Iterator[IO[bytes]]:
         try:
             with OPENERS.get(self.path.suffix.lower(), open)(self.path, "rb") as file:
-                yield codecs.EncodedFile(file, "utf-8", self._encoding) if self._encoding else file
+                if self._encoding:
+                    recoded = pa.transcoding_input_stream(pa.PythonFile(file, "r"), self._encoding, "utf-8")
+                    file = io.BufferedReader(recoded)
+                yield file
         except (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError) as error:
             raise ValueError(f"{self.path.name} is cut off or damaged ({error}). Copy it again.") from None
         except UnicodeError as error:

@@ -68,7 +68,7 @@ def read_part(path: Path, options: Options) -> Part:
     if settled := dict(_second_thoughts(table, plan, intensities, obs, options)):
         if demoted := [table.names[index] for index, is_marker in settled.items() if not is_marker]:
             warn(
-                f"{path.name}: by their values, {listing(demoted)} are counts, codes or facts about an image, "
+                f"{path.name}: by their values, {listing(demoted)} are counts, codes or facts of an image, "
                 "not intensities. They went to obs. Pass markers= or obs= to decide yourself."
             )
         plan = make_plan(table, format, options, settled)
@@ -194,7 +194,7 @@ def _follows_images(values: np.ndarray, images: np.ndarray) -> bool:
 
 def _check_last_row(table: Table, obs: Mapping[int, pa.ChunkedArray]) -> None:
     for index, values in obs.items():
-        last = values[-1].as_py() if len(values) > 1 else None
+        last = values[-1].as_py() if len(values) else None
         if not isinstance(last, str):
             continue
         if _vocabulary.is_cell_id(table.names[index]) and fold(last) == "all":

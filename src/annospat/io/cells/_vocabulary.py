@@ -62,7 +62,7 @@ _ANYWHERE = re.compile(
 )
 _AS_A_WORD = re.compile(r"(?<![^\W_])(?:id|area|size|label|index|number|score|probability)(?![^\W_])", re.I)
 # Proteins that the words above would take: ID2 is no identifier, and COL4 no column.
-_PROTEINS = re.compile(r"id[1-4]|col(?:\d+|x)|reg[1-4]|runx\d?|nid\d|pca3")
+_PROTEINS = re.compile(r"id[1-4]|col(?:\d+|x)|reg[1-4]|runx\d?|nid\d|pca3|clusterin")
 
 
 @lru_cache(maxsize=16_384)

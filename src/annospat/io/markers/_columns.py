@@ -92,7 +92,7 @@ def _signature_header(rows: list[Row]) -> int:
 
 
 def _is_count(cell: str) -> bool:
-    return bool(re.fullmatch(r"\d+(\.0)?", cell))
+    return bool(re.fullmatch(r"\d+(\.\d+)?([eE][-+]\d+)?", cell))
 
 
 def _counter_columns(rows: list[Row]) -> list[int]:

@@ -57,7 +57,7 @@ class Grid:
         """Return the grid in a sheet, below any title, or None if the sheet is no grid."""
 
         def headings(row: Row) -> int:
-            return len({cell for cell in row.cells if not _is_blank(cell) and not is_value(cell)})
+            return len({cell for cell in row.cells if cell and not is_value(cell)})
 
         start = max(range(len(rows)), key=lambda index: headings(rows[index]))
         header, body = rows[start].cells, rows[start + 1 :]

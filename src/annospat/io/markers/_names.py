@@ -35,6 +35,8 @@ class Term(NamedTuple):
 
     def __str__(self) -> str:
         name, sign = self.parts()
+        if not self.sign and re.search(_SIGN, name):  # perhaps several markers, each with its sign
+            return self.text.strip()
         return name if sign > 0 else f"{name}-"
 
 
@@ -94,7 +96,9 @@ class Panel:
         text = term.text.strip()
         # Unless the last marker carries a sign too, a dash inside the text is a hyphen.
         signed = text[-1:] in _PLUS + _MINUS
-        cuts = [joint.end() for joint in _JOINT.finditer(text) if signed or joint.group()]
+        cuts = [
+            joint.end() for joint in _JOINT.finditer(text) if signed or text[joint.end() - 1] not in _MINUS
+        ]
         if term.sign or len(cuts) > _MOST_JOINTS:
             return []
         readings: dict[int, list[list[tuple[int, int]]]] = {0: [[]]}

@@ -1,0 +1,75 @@
+"""The files that commands write."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+import annospat as asp
+
+from ..io.atomic import whole_files
+from ._session import say
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+CELLS = "cells.h5ad"
+LABELS = "labels.csv"
+MODEL = "model.h5ad"
+SUMMARIES = "summaries.csv"
+COMPARISON = "comparison.csv"
+REPORT = "report.html"
+MARKERS = "markers.yml"
+
+
+@contextmanager
+def outputs(names: Sequence[str], inputs: Sequence[str], *, folder: Path, force: bool) -> Iterator[Path]:
+    """Refuse to overwrite, then yield the folder in which to draft the files. They appear together."""
+    if folder.exists() and not folder.is_dir():
+        raise click.ClickException(f"{folder} is a file. Pass a folder to --output.")
+    present = [name for name in names if (folder / name).exists()]
+    for name in present:
+        if any(Path(path).exists() and (folder / name).samefile(path) for path in inputs):
+            raise click.ClickException(f"{folder / name} is an input and an output. Choose another --output.")
+    if present and not force:
+        raise click.ClickException(
+            f"{folder} already holds {', '.join(present)}. Pass --force to replace, or another --output."
+        )
+    with whole_files(folder) as drafts:
+        yield drafts
+    say(f"\nWrote {', '.join(names)} to {folder}")
+    if older := [
+        name for name in (SUMMARIES, COMPARISON, REPORT) if name not in names and (folder / name).exists()
+    ]:
+        say(f"Warning: {folder} also holds {', '.join(older)}, from an earlier run.", err=True)
+
+
+def write(adata: AnnData, names: Sequence[str], drafts: Path, obs: Sequence[str] = ()) -> None:
+    """Draft the named files. `obs` are further columns for the labels."""
+    writers = {
+        CELLS: adata.write_h5ad,
+        LABELS: lambda path: asp.write_labels(adata, path, obs=obs),
+        MODEL: lambda path: asp.write_model(adata, path),
+        SUMMARIES: lambda path: asp.write_csv(asp.get.summaries(adata), path),
+        COMPARISON: lambda path: asp.write_csv(asp.get.comparison(adata), path),
+        REPORT: lambda path: asp.pl.report(adata, path),
+    }
+    for name in names:
+        try:
+            writers[name](drafts / name)
+        except (OSError, RuntimeError) as error:
+            # HDF5 wraps the system's reason in several lines of its own.
+            found = re.search(r"errno = (\d+)", str(error))
+            number = getattr(error, "errno", None) or (int(found[1]) if found else 0)
+            if number not in errno.errorcode:
+                raise
+            raise click.ClickException(
+                f"Could not write {name}: {os.strerror(number)}. No file was changed."
+            ) from None
