@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from .._core.annotation.rules import Rules
 
 _MAX_CELLS = 20_000
-_ALL, _INDISTINCT = "all Unknown", "no marker raised"
+_ALL, _INDISTINCT = "all Unknown", "indistinct"
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,7 +40,7 @@ class Unknowns:
     groups
         A row per group: `group` (its lead marker), `cells`, `share` of the Unknown cells, `markers` (up to
         four that are raised, strongest first) and `unlisted` (those that no type lists). Groups with an
-        unlisted lead marker come first, then the largest.
+        unlisted lead marker come first, then the largest. The last, `indistinct`, has no clear lead.
     markers
         A row per group and marker, strongest first, beginning with the group `all Unknown`: `group`,
         `marker`, `listed`, the intensities' `mean` and `mean_reference`, and on transformed values `effect`

@@ -59,14 +59,14 @@ class Posterior:
     coefficients
         Covariates x panel: beta, the change in a marker's log mean. 0 for markers that no type has.
     model
-        The parameters, over the markers that some type has and that vary.
+        The parameters, over the markers that some type has and that vary. `None` if there is none.
     log_likelihood
         The mean over cells, on markers divided by their spread.
     """
 
     probabilities: np.ndarray
     coefficients: np.ndarray
-    model: Model
+    model: Model | None
     log_likelihood: float
 
 
@@ -213,18 +213,36 @@ def _improve(cells: _Cells, model: Model, n_iter: int, tolerance: float) -> tupl
     return model, scores[-1]
 
 
-def _start(cells: _Cells, marks: np.ndarray, jitter: float, rng: np.random.Generator) -> Model:
-    """Guess each cell's class from its markers' z-scores, and take the model of that guess."""
-    y = cells.y
-    weights = marks * rng.lognormal(0, jitter, marks.shape)
+def _start(cells: _Cells, marks: np.ndarray, weights: np.ndarray, beta: np.ndarray) -> Model:
+    """Guess each cell's class from the weighted z-scores of its markers, and take that guess's model."""
+    ones = np.ones(marks.shape)
+    blank = Model(marks, ones[0], ones, ones[0], 0 * ones, ones[:, 0], beta)
+    gains = _gains(cells, blank)
+    y = cells.y if gains is None else cells.y / gains
+    weights = marks * weights
     weights[:-1] /= np.linalg.norm(weights[:-1], axis=1, keepdims=True)
     z = (y - y.mean(axis=0)) @ weights.T
     guess = np.exp(np.maximum(_START_SHARPNESS * (z - z.max(axis=1, keepdims=True)), -80))
     guess /= guess.sum(axis=1, keepdims=True)
-    ones = np.ones(y.shape[1])
-    beta = np.zeros((cells.design.shape[1], y.shape[1]))
-    blank = Model(marks, ones, np.ones(marks.shape), ones, np.zeros(marks.shape), guess.mean(axis=0), beta)
-    return replace(_maximise(blank, _moments(y, None, guess, np.zeros_like(guess))), r=0.5 * marks)
+    return replace(_maximise(blank, _moments(cells.y, gains, guess, 0 * guess)), r=0.5 * marks)
+
+
+def _best_start(cells: _Cells, marks: np.ndarray, n_starts: int, rng: np.random.Generator) -> Model:
+    """Run each start for a few steps, and return the most likely.
+
+    A covariate may go with staining or with composition. So the starts take turns: one credits the
+    covariates with all that they explain when types are ignored, the next with nothing.
+    """
+    betas = [np.zeros((cells.design.shape[1], marks.shape[1]))]
+    if cells.design.shape[1]:
+        other_only = _start(cells, marks[-1:], np.ones(1), betas[0])
+        betas.insert(0, _improve(cells, other_only, 2 * _START_STEPS, 0)[0].beta)
+    trials = []
+    for number in range(n_starts):
+        weights = rng.lognormal(0, 0.3 if number else 0, marks.shape)
+        start = _start(cells, marks, weights, betas[number % len(betas)])
+        trials.append(_improve(cells, start, _START_STEPS, 0))
+    return max(trials, key=lambda trial: trial[1])[0]
 
 
 def _classes(rules: Rules, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -288,11 +306,13 @@ def fit(
     marked = y[:, used].astype(np.float64, order="C")
     cells = _Cells(marked / marked.std(axis=0), (levels - design.mean(axis=0)) / scale, rows)
 
+    coefficients = np.zeros((design.shape[1], y.shape[1]))
+    if not used.any():
+        return Posterior(np.tile(owners[-1].astype(np.float32), (len(y), 1)), coefficients, None, 0.0)
+
     with serial_blas:
         sample = cells.take(np.sort(rng.permutation(len(y))[:_START_CELLS]))
-        starts = (_start(sample, marks, 0.3 if start else 0, rng) for start in range(n_starts))
-        trials = [_improve(sample, start, _START_STEPS, 0) for start in starts]
-        model, _ = _improve(cells, max(trials, key=lambda trial: trial[1])[0], n_iter, tolerance)
+        model, _ = _improve(cells, _best_start(sample, marks, n_starts, rng), n_iter, tolerance)
         # A class that raises none of its markers is a second Other, whatever its name.
         idle = ((model.means - model.base) < _MIN_RISE * model.sigma).all(axis=1)
         owners[idle] = owners[-1]
@@ -301,6 +321,5 @@ def fit(
             posterior, _, part = _expect(block, model, _gains(block, model))
             probabilities.append((posterior @ owners).astype(np.float32))
             log_likelihood += part
-    coefficients = np.zeros((design.shape[1], y.shape[1]))
     coefficients[:, used] = model.beta / scale[:, None]
     return Posterior(np.concatenate(probabilities), coefficients, model, log_likelihood / len(y))

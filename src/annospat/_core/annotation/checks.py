@@ -19,7 +19,8 @@ RAISED = 0.5  # the least effect size of a positive marker
 _CLEAR = 1.0  # an effect size that sets two groups apart
 _FEW = 10  # cells
 _SAME_CHANNEL = 0.98  # correlation within types
-_TORN = 0.4
+_TORN = 0.4  # the share of a type's probability that a rival matches
+_APART = 3.0  # an effect size that halving one normal population (2.6) can't give
 _MANY_UNKNOWN = 0.2
 
 
@@ -210,7 +211,8 @@ def inseparable_types(evidence: Evidence, probabilities: np.ndarray | None) -> I
         torn = np.zeros(len(sizes))
         if probabilities is not None and (likely := probabilities[:, a] > 0.05).any():
             p = probabilities[likely]
-            torn = rivals * (weights[likely] @ np.minimum(p, p[:, [a]])) / (weights[likely] @ p[:, a])
+            shared = weights[likely] @ np.minimum(p, p[:, [a]])
+            torn = (best < _APART) * shared / (weights[likely] @ p[:, a])
         if best.min() < _CLEAR:
             b, why = best.argmin(), f"no listed marker sets them apart (effect size {max(best.min(), 0):.1f})"
         elif torn.max() > _TORN:
@@ -257,9 +259,8 @@ def odd_images(names: Sequence[str], cells: np.ndarray, unknown: np.ndarray) -> 
 
 
 def ranked(findings: list[Finding]) -> list[Finding]:
-    """Put the gravest first, then those that bear on most cells. Keep one finding per type."""
-    about_type = {"doubtful", "marker not raised", "negative marker raised", "not separated"}
-    first: dict[object, Finding] = {}
-    for finding in sorted(findings, key=lambda found: (SEVERITIES.index(found.severity), -found.cells)):
-        first.setdefault(finding.subject if finding.check in about_type else finding, finding)
-    return list(first.values())
+    """Put the gravest first, then those that bear on most cells. Of a failed type, say only that."""
+    failed = {f.subject for f in findings if f.check == "marker not raised" and f.severity == PROBLEM}
+    lesser = ("doubtful", "negative marker raised")
+    kept = [f for f in findings if not (f.subject in failed and f.check in lesser)]
+    return sorted(kept, key=lambda f: (SEVERITIES.index(f.severity), -f.cells))
