@@ -248,6 +248,18 @@ def test_two_files_never_share_an_image(tmp_path):
     ]
 
 
+def test_a_merged_file_beside_its_parts_warns(tmp_path):
+    (tmp_path / "merged.csv").write_text("image,CD3\nliver,0.5\nlung,0.5\n")
+    (tmp_path / "liver.csv").write_text("image,CD3\nliver,0.5\n")
+    with pytest.warns(asp.AnnospatWarning, match="merges the others"):
+        asp.read(tmp_path)
+
+
+def test_a_transposed_table_is_refused_by_its_width(tmp_path):
+    with pytest.raises(ValueError, match="the limit is 20,000"):
+        read(tmp_path, ",".join(f"cell{number}" for number in range(20_001)) + "\n" + "1," * 20_000 + "1\n")
+
+
 def test_the_description_and_odd_names_survive_saving(tmp_path):
     adata = read(tmp_path, "Image,x,y,CK8/18,Nucleus/Cell area ratio,empty\ns/1,1,2,0.5,0.25,\n")
     described = asp.describe_input(adata)

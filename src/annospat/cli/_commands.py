@@ -10,8 +10,8 @@ import annospat as asp
 
 from . import _options as options
 from . import _steps as steps
-from ._outputs import CELLS, COMPARISON, LABELS, MARKERS, MODEL, REPORT, SUMMARIES, outputs, write
-from ._session import Commands, say
+from ._outputs import CELLS, COMPARISON, LABELS, MARKERS, MODEL, SUMMARIES, outputs, write
+from ._session import Commands, go_without_dask, say
 from ._steps import Keywords
 
 
@@ -65,7 +65,7 @@ def run(
     CELLS is a table, several tables, or a folder. Writes cells.h5ad, labels.csv, model.h5ad, summaries.csv
     and report.html, and with --patient and --condition also comparison.csv.
     """
-    names = [CELLS, LABELS, MODEL, *_measured(comparison), REPORT]
+    names = [CELLS, LABELS, MODEL, *_measured(comparison)]
     columns = steps.named_columns(comparison, annotation)
     with (
         outputs(names, _inputs(cells, reading, markers), **output) as drafts,
@@ -231,10 +231,11 @@ def demo(output: Keywords, n_cells: int, workers: Keywords) -> None:
     Writes what 'annospat run' does, and the marker list as markers.yml.
     """
     comparison = {"sample_key": "patient", "groupby": "condition"}
-    names = [CELLS, LABELS, MODEL, *_measured(comparison), REPORT]
+    names = [CELLS, LABELS, MODEL, *_measured(comparison)]
     with outputs([*names, MARKERS], (), **output) as drafts, steps.connect(**workers) as where:
         import yaml
 
+        go_without_dask()
         adata, markers = (
             asp.datasets.pancreas(n_cells, n_jobs=where["n_jobs"]),
             asp.datasets.pancreas_markers(),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 import annospat as asp
@@ -56,19 +56,19 @@ def print_findings(findings: pd.DataFrame) -> None:
         say(f"  ... and {len(grave) - _MOST_FINDINGS} more; annospat.tl.diagnose lists them all.")
 
 
-def print_neighbors(adata: AnnData) -> None:
-    """Print the pairs of different types that sit closest together."""
+def print_neighbors(adata: AnnData, types: Collection[str]) -> None:
+    """Print the pairs of different `types` that sit closest together."""
     summaries = asp.get.summaries(adata)
-    a, b = summaries["a"].astype(str), summaries["b"].astype(str)
     enough = (summaries["n_a"] >= _FEWEST_CELLS) & (summaries["n_b"] >= _FEWEST_CELLS)
-    usable = summaries[enough & (a != b) & (a != "Unknown") & (b != "Unknown")].dropna(subset="mean")
+    usable = summaries[enough & summaries["a"].isin(types) & summaries["b"].isin(types)].dropna(subset="mean")
     pairs = usable.groupby(["a", "b"], observed=True)["mean"].agg(["median", "size"])
     rows: dict[frozenset[str], list[str]] = {}
-    for pair, (k, images) in pairs.nlargest(2 * _MOST_PAIRS, "median").iterrows():
-        rows.setdefault(frozenset(pair), [*pair, f"{k:.2f}", f"{images:.0f}"])
+    for pair, (k, images) in pairs.sort_values("median", ascending=False).iterrows():
+        if pair[0] != pair[1] and len(rows) < _MOST_PAIRS:
+            rows.setdefault(frozenset(pair), [*pair, f"{k:.2f}", f"{images:.0f}"])
     if rows:
         say("\nClosest pairs (mean k, the median over images; 1 is chance):")
-        _table(["a", "b", "k", "images"], list(rows.values())[:_MOST_PAIRS], "<<>>")
+        _table(["a", "b", "k", "images"], list(rows.values()), "<<>>")
 
 
 def print_comparison(adata: AnnData) -> None:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import atexit
 import errno
 import gc
 import re
 import signal
-import threading
+import sys
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
 from typing import Any, TextIO
 
 import click
@@ -17,6 +17,8 @@ import click
 from ._options import FLAGS
 
 _KEYWORD = re.compile(r"""(?<![\w'"-])(\w+)=(?:True|"([^"]*)"|'([^']*)'|(-?\d+(?:\.\d+)?))?""")
+OWN_PROCESS = object()
+
 _INTERRUPTED = 130
 _OBJECTS_PER_COLLECTION = 200_000  # imports make that many, and none of them is garbage
 
@@ -61,10 +63,20 @@ class Commands(click.Group):
         """Return the commands in the order in which they were added."""
         return list(self.commands)
 
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run as the installed program, which has the process to itself."""
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        atexit.register(gc.freeze)  # or Python searches all objects for cycles, again and again, as it exits
+        # A cluster's time limit sends this, and unfinished files should go as they do after Ctrl-C.
+        signal.signal(signal.SIGTERM, _terminate)
+        return self.main(*args, obj=OWN_PROCESS, **kwargs)
+
     def invoke(self, ctx: click.Context) -> Any:
         """Run the chosen command."""
         try:
-            with _process_settings():
+            with warnings.catch_warnings():
+                warnings.showwarning = _show_warning
+                warnings.simplefilter("ignore", FutureWarning)  # between libraries: no user can act on them
                 return super().invoke(ctx)
         except KeyboardInterrupt:
             say("Interrupted.", err=True)
@@ -77,15 +89,8 @@ class Commands(click.Group):
             raise click.ClickException(in_flags(error)) from None
 
 
-@contextmanager
-def _process_settings() -> Iterator[None]:
-    with ExitStack() as stack:
-        stack.enter_context(warnings.catch_warnings())
-        warnings.showwarning = _show_warning
-        warnings.simplefilter("ignore", FutureWarning)  # between libraries; nothing that a user can act on
-        stack.callback(gc.set_threshold, *gc.get_threshold())
-        gc.set_threshold(_OBJECTS_PER_COLLECTION)
-        if threading.current_thread() is threading.main_thread():
-            # A cluster's time limit sends this, and unfinished files should go as they do after Ctrl-C.
-            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _terminate))
-        yield
+def go_without_dask() -> None:
+    """Keep anndata from importing Dask and xarray, which is a third of its import time."""
+    if click.get_current_context().obj is OWN_PROCESS and "anndata" not in sys.modules:
+        for name in ("dask", "xarray"):
+            sys.modules.setdefault(name, None)  # type: ignore[arg-type]

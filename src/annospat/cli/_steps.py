@@ -13,7 +13,7 @@ import annospat as asp
 
 from . import _printing
 from ._options import FLAGS
-from ._session import in_flags, say
+from ._session import go_without_dask, in_flags, say
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -73,6 +73,8 @@ def read_cells(paths: Sequence[str], reading: Keywords, columns: Sequence[str], 
     """Read the cells, with `columns` as names in `obs`, and say how they were read."""
     keywords = {key: value for key, value in reading.items() if key not in ("marker_columns", "obs")}
     zarr = all(Path(path).suffix.lower() == ".zarr" for path in paths)
+    if where["client"] is None and all(Path(path).is_file() for path in paths):
+        go_without_dask()
     adata = asp.read(
         paths,
         markers=reading.get("marker_columns"),
@@ -108,7 +110,14 @@ def review(adata: AnnData, annotation: Keywords, where: Keywords) -> None:
 def measure(adata: AnnData, curves: Keywords, comparison: Keywords, where: Keywords) -> None:
     """Compute the curves, compare the groups if there are any, and print the main results."""
     asp.tl.mark_crosscorr(adata, library_key="image", **curves, **where)
-    _printing.print_neighbors(adata)
+    key = curves.get("cluster_key", "cell_type")
+    # A parent pools its subtypes, and so is always close to them.
+    parents = (
+        set(asp.get.types(adata, key)["parent"])
+        if f"{key}_level1" in adata.obs and key in adata.uns
+        else set()
+    )
+    _printing.print_neighbors(adata, set(map(str, adata.obs[key].unique())) - parents - {"Unknown"})
     if "groupby" in comparison:
         asp.tl.compare(adata, **comparison)
         _printing.print_comparison(adata)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ COMPARTMENTS = ("cell", "nucleus", "cytoplasm", "membrane")
 
 _PART = r"(?:entire )?(?P<part>cell|nucleus|cytoplasm|membrane)"
 _ANY_PART = "(?:cell|nucleus|cytoplasm|membrane)"
+_REGIONPROPS = r"area|centroid-\d|axis_m.*|m.*_axis_length|eccentricity"
 _INTENSITY = rf"(?P<name>.+) {_PART} intensity"
 
 
@@ -58,7 +60,8 @@ class Format:
     def marker_names(self, names: Sequence[str]) -> list[str]:
         """Return the markers' final names. Those that would clash keep their channel."""
         bare = [target(name) if self.bare_names else name for name in names]
-        return [short if bare.count(short) == 1 else name for short, name in zip(bare, names, strict=True)]
+        counts = Counter(bare)
+        return [short if counts[short] == 1 else name for short, name in zip(bare, names, strict=True)]
 
 
 def matching(pattern: str, columns: Sequence[str]) -> list[str]:
@@ -125,7 +128,7 @@ FORMATS = {
     ),
     "mcmicro": Format(signs=("cellid", "[xy]_(?:centroid|position)", "majoraxislength"), unit="px"),
     # These are told by the folder or the file's ending.
-    "steinbock": Format(markers=("(?!(?:object|image)$)(?P<name>.+)",), unit="px"),
+    "steinbock": Format(markers=(f"(?!(?:object|image|{_REGIONPROPS})$)(?P<name>.+)",), unit="px"),
     "fcs": Format(bare_names=True),
     "table": Format(),
 }

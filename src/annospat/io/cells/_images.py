@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from ..._core.messages import listing, warn
 from ._delimited import OPENERS
 from ._obs import combined, from_codes
 from ._vocabulary import outer_columns
@@ -43,6 +45,12 @@ def name_images(
         if (split := _split_by(_as_text(obs[column]), image)) is not None:
             image, used = split, [column, *used]
     if len(paths) > 1 and (split := _split_by(files, image)) is not None:
+        # Numbers start anew in each file, but a name that comes again may be the same cells twice.
+        if not any(re.fullmatch(r"\D{0,7}\d+", name) for name in image.categories):
+            warn(
+                f"Several files name the same image under {listing(used)}. They are kept apart, by file. "
+                "If one file merges the others, read that one alone."
+            )
         return (files, []) if len(split.categories) == len(paths) else (split, used)
     return image, used
 

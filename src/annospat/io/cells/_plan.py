@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from ..._core.messages import listing, not_among
 from ..channels import fold, target
@@ -27,7 +28,7 @@ class Plan:
     images: list[int]
     unit: str
 
-    @property
+    @cached_property
     def kinds(self) -> dict[int, Kind]:
         """How each column that is needed is read."""
         positions = dict.fromkeys(self.x + self.y, Kind.POSITION)
@@ -60,7 +61,7 @@ def make_plan(table: Table, format_name: str, options: Options, settled: Mapping
     x, y, unit = _positions(table, format, options)
     images = [need_column(name, names, file) for name in options.image] or _images(table, format)
     asked = {index for name in options.obs if (index := find_column(name, names)) is not None}
-    free = [index for index in range(len(names)) if index not in {*x, *y, *images, *asked}]
+    free = sorted(set(range(len(names))) - {*x, *y, *images, *asked})
 
     measured = {index: found for index in free if (found := format.marker(names[index]))}
     guessed: list[int] = []
@@ -89,7 +90,7 @@ def make_plan(table: Table, format_name: str, options: Options, settled: Mapping
         is_name = index in images or index in asked or _vocabulary.is_grouping(names[index])
         return Kind.MEASURE if not is_name and table.has_fractions(index) else Kind.TEXT
 
-    obs = {index: kind(index) for index in range(len(names)) if index not in {*markers, *skipped, *x, *y}}
+    obs = {index: kind(index) for index in sorted(set(range(len(names))) - {*markers, *skipped, *x, *y})}
     return Plan(markers, frozenset(guessed) & frozenset(markers), x, y, obs, images, unit)
 
 

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
+from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ import pyarrow.compute as pc
 from ..sheets import NO_VALUE, Row, tidy
 
 SAMPLE_ROWS = 100
+MAX_COLUMNS = 20_000
 
 # Wider than what we parse, so that "1,234.5" in a marker column is an error and not a column of words.
 _NUMERAL = re.compile(r"[-+−(]?(?:[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?[-)]?|(?i:inf|infinity))")
@@ -46,6 +48,11 @@ class Table(ABC):
     """Column names and a few rows now; chosen columns, block by block, on request."""
 
     def __init__(self, path: Path, names: Sequence[str], sample: Sequence[Sequence[str]]) -> None:
+        if len(names) > MAX_COLUMNS:
+            raise ValueError(
+                f"{path.name} has {len(names):,} columns; the limit is {MAX_COLUMNS:,}. Save it with a row "
+                "for each cell and a column for each marker."
+            )
         self.path = path
         self.names = [tidy(name) for name in names]
         full = [cells for cells in sample if len(cells) == len(names)]
@@ -139,7 +146,7 @@ class Table(ABC):
             for column, kind in kinds.items()
         }
 
-    @property
+    @cached_property
     def least_fields(self) -> int:
         """The fields that a row must have: up to the last column with a name."""
         return next((index for index in range(len(self.names), 0, -1) if self.names[index - 1]), 0)

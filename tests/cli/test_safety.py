@@ -1,0 +1,89 @@
+"""Whatever goes wrong, earlier outputs stay whole and no half-written one appears."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import annospat as asp
+
+pytestmark = pytest.mark.filterwarnings("always::annospat.AnnospatWarning")
+
+ANNOTATE = "annotate {}/cells.csv {}/markers.yml -o out"
+EARLIER = {"labels.csv": "earlier labels", "cells.h5ad": "earlier cells", "notes.txt": "mine"}
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
+
+
+@pytest.fixture
+def out(tmp_path):
+    (tmp_path / "out").mkdir()
+    for name, text in EARLIER.items():
+        (tmp_path / "out" / name).write_text(text)
+    return tmp_path / "out"
+
+
+def contents(folder):
+    return {path.name: path.read_text() for path in folder.iterdir()}
+
+
+def program(before, *arguments):
+    code = f"{before}\nfrom annospat.cli import main\nmain()"
+    return subprocess.run([sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True)
+
+
+def test_existing_outputs_are_refused_before_the_input_is_opened(annospat, out):
+    printed = annospat("run nowhere.csv nowhere.yml -o out", status=1)
+    assert "already holds cells.h5ad, labels.csv. Pass --force" in printed
+    assert contents(out) == EARLIER
+
+
+def test_an_input_is_never_overwritten(annospat, out):
+    assert "an input and an output" in annospat(
+        "annotate out/labels.csv {}/markers.yml -o out --force", status=1
+    )
+    assert contents(out) == EARLIER
+
+
+def test_force_replaces_our_files_only(annospat, out):
+    annospat(f"{ANNOTATE} --force")
+    assert (out / "labels.csv").read_text().startswith('"cell","image"')
+    assert (out / "notes.txt").read_text() == "mine"
+
+
+def test_ctrl_c_while_writing(annospat, out, monkeypatch):
+    def interrupt(adata, path):
+        Path(path).write_text("half a model")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(asp, "write_model", interrupt)
+    assert annospat(f"{ANNOTATE} --force", status=130).endswith("Interrupted.\n")
+    assert contents(out) == EARLIER
+
+
+@posix
+def test_a_disk_that_fills_up(cohort, out):
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))"
+    result = program(limit, "annotate", cohort / "cells.csv", cohort / "markers.yml", "-o", out, "--force")
+    assert result.returncode == 1
+    assert result.stderr.splitlines()[-1].startswith("Error: Could not write cells.h5ad: File too large")
+    assert "Traceback" not in result.stderr
+    assert contents(out) == EARLIER
+
+
+@posix
+def test_a_job_that_is_terminated(cohort, out):
+    stop = "import annospat, signal; annospat.read_markers = lambda *_, **__: signal.raise_signal(15)"
+    result = program(stop, "annotate", cohort / "cells.csv", cohort / "markers.yml", "-o", out, "--force")
+    assert result.returncode == 128 + signal.SIGTERM
+    assert contents(out) == EARLIER
+
+
+def test_help_imports_nothing_heavy():
+    report = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
+    result = program(report, "run", "--help")
+    assert "--scheduler" in result.stdout
+    assert "click" in result.stderr.split()
+    assert not {"numpy", "pandas", "pyarrow", "yaml"} & set(result.stderr.split())
