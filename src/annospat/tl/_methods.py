@@ -62,7 +62,7 @@ def teach_kmeans(problem: Problem) -> Lesson:
     notes = [""] * len(rules.types)
     for kind in np.flatnonzero(rules.has_rule):
         if not seeds[kind]:
-            notes[kind] = "no cell that a more abundant type had left scored between q_high and q_max"
+            notes[kind] = "no cell between q_high and q_max was left to be its seed"
         elif result.unraised[kind].any():
             unraised = listing(np.array(rules.markers)[result.unraised[kind]])
             notes[kind] = f"its k-means cluster does not show {unraised}"

@@ -15,13 +15,15 @@ def unit_log(raw):
     return logged / np.linalg.norm(logged, axis=1, keepdims=True)
 
 
-def as_in_the_paper(x, signs, q_high, q_max, q_low, n_iter):
+def as_in_the_paper(x, signs, q_high, q_max, q_low, n_iter, zero_is_low):
     """Equations 2 to 5 and Algorithm 1, one cell at a time."""
     cells, unknown = range(len(x)), len(signs)
     plus = [[m for m, sign in enumerate(row) if sign > 0] for row in signs]
     minus = [[m for m, sign in enumerate(row) if sign < 0] for row in signs]
     highest = [max(column) for column in zip(*x, strict=True)]
-    abundance = [sum(cell[m] for cell in x for m in markers) / max(len(markers), 1) for markers in plus]
+    abundance = [
+        sum(cell[m] / highest[m] for cell in x for m in markers) / max(len(markers), 1) for markers in plus
+    ]
 
     seeds, low_for_all = {}, set(cells)
     for c in sorted(range(unknown), key=lambda c: -abundance[c]):
@@ -30,8 +32,8 @@ def as_in_the_paper(x, signs, q_high, q_max, q_low, n_iter):
             for cell in x
         ]
         high, top, low = (np.percentile(score, q) for q in (q_high[c], q_max, q_low))
-        seeds = {i: c for i in cells if high < score[i] < top} | seeds
-        low_for_all &= {i for i in cells if score[i] < low}
+        seeds |= {i: c for i in cells if high < score[i] < top}
+        low_for_all &= {i for i in cells if score[i] < low or (zero_is_low and score[i] == 0)}
     seeds = dict.fromkeys(low_for_all, unknown) | seeds
 
     def means(labels):
@@ -45,10 +47,12 @@ def as_in_the_paper(x, signs, q_high, q_max, q_low, n_iter):
     return [seeds.get(i, kmeans.FREE) for i in cells], centroids, [labels[i] for i in cells]
 
 
-def assert_as_in_the_paper(x, rules, q_high, q_max=99.999, q_low=70, n_iter=8, **keywords):
+def assert_as_in_the_paper(x, rules, q_high, q_max=99.999, q_low=70, n_iter=8, zero_is_low=False, **keywords):
     result = kmeans.fit(x, rules, q_high=q_high, q_max=q_max, q_low=q_low, n_iter=n_iter, **keywords)
     q_high = np.broadcast_to(q_high, len(rules.types))
-    seeds, centroids, labels = as_in_the_paper(x.tolist(), rules.signs, q_high, q_max, q_low, n_iter)
+    seeds, centroids, labels = as_in_the_paper(
+        x.tolist(), rules.signs, q_high, q_max, q_low, n_iter, zero_is_low
+    )
     np.testing.assert_array_equal(result.seeds, seeds)
     np.testing.assert_array_equal(result.labels, labels)
     for k, centroid in enumerate(result.centroids):
@@ -84,7 +88,7 @@ def test_it_equals_the_papers_equations_on_noise(seed, q_high, q_max, q_low):
     rng = np.random.default_rng(seed)
     x = unit_log(rng.exponential(3, (120, 5)) * (rng.random((120, 5)) < [1, 1, 0.9, 0.7, 0.5]))
     rules = as_markers({"A": ["a", "b"], "B": ["b", "c-"], "C": ["d"], "D": ["a-", "e-"]}).match("abcde")
-    assert_as_in_the_paper(x, rules, q_high, q_max, q_low, n_iter=4, min_effect=None)
+    assert_as_in_the_paper(x, rules, q_high, q_max, q_low, n_iter=4, zero_is_low=True, min_effect=None)
 
 
 def test_an_absent_type_gets_no_cells_and_the_others_keep_theirs(tissue):
@@ -104,6 +108,13 @@ def test_an_empty_class_does_not_shift_the_others(tissue):
     result = kmeans.fit(x, rules)
     assert 1 not in result.labels
     assert np.mean(result.labels[truth == "Beta"] == 2) > 0.9
+
+
+def test_unknown_has_seeds_where_most_cells_score_zero():
+    x = np.zeros((100, 3))
+    x[:10, 0], x[10:20, 1], x[20:, 2] = np.linspace(0.9, 1, 10), np.linspace(0.9, 1, 10), 1
+    labels = kmeans.fit(x, as_markers({"A": ["a"], "B": ["b"]}).match("abc"), q_high=95).labels
+    assert labels.tolist() == [0] * 10 + [1] * 10 + [2] * 80
 
 
 def test_an_either_or_clause_scores_by_its_higher_marker():

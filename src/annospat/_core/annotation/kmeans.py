@@ -68,19 +68,21 @@ def marker_scores(x: np.ndarray, rules: Rules) -> np.ndarray:
 
 
 def _seeds(x: np.ndarray, rules: Rules, percentiles: np.ndarray) -> np.ndarray:
-    """Let each type pick its seeds, the most abundant first, so that it keeps a cell that two want."""
+    """Let each type pick its seeds, the most abundant first, so that the rarer gets a cell that two want."""
     scores, wanted = marker_scores(x, rules), rules.has_rule
     positive = rules.stated > 0
-    abundance = positive @ x.sum(axis=0) / np.maximum(positive.sum(axis=1), 1)
+    scaled_sums = x.sum(axis=0) / np.maximum(x.max(axis=0), np.finfo(float).tiny)
+    abundance = positive @ scaled_sums / np.maximum(positive.sum(axis=1), 1)
     seeds = np.full(len(x), FREE, np.int32)
     low_in_all = np.ones(len(x), bool)
     for kind in np.argsort(-abundance, kind="stable"):
         if wanted[kind]:
             score = scores[kind]
             high, top, low = np.percentile(score, percentiles[kind])
-            seeds[(score > high) & (score < top) & (seeds == FREE)] = kind
-            low_in_all &= score < low
-    seeds[low_in_all & (seeds == FREE)] = len(rules.types)
+            seeds[(score > high) & (score < top)] = kind
+            # Where most cells score 0, so does the percentile, and no cell would lie below it.
+            low_in_all &= (score < low) | (score == 0)
+    seeds[low_in_all] = len(rules.types)
     return seeds
 
 
