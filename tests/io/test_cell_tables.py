@@ -152,11 +152,14 @@ def test_names_tell_markers_from_other_numbers(tmp_path):
 
 def test_values_tell_codes_under_unknown_names(tmp_path):
     table = cohort().assign(
-        lfd=range(600), k20=np.arange(600) % 7, dose=np.repeat([0.5, 1.5, 0.5], 200), flat=0.0
+        lfd=range(600),
+        k20=np.arange(600) % 7,
+        dose=np.repeat([0.5, 1.5, 0.5], 200),
+        blank=[0] * 597 + [5] * 3,
     )
     with pytest.warns(asp.AnnospatWarning, match="'lfd', 'k20' and 'dose'"):
         adata = read(tmp_path, table.to_csv(index=False))
-    assert list(adata.var_names) == ["CD3", "CD8", "CD20", "flat"]
+    assert list(adata.var_names) == ["CD3", "CD8", "CD20", "blank"]
     assert adata.obs["k20"].tolist() == table["k20"].tolist()
 
 

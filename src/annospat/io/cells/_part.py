@@ -169,7 +169,8 @@ def _second_thoughts(
         images = pc.dictionary_encode(obs[plan.images[0]].take(rows).fill_null("")).combine_chunks().indices
     for at, index in enumerate(plan.markers):
         values = intensities[:, at]
-        if whole[at] and np.any(values > 0):
+        # A channel that is all but blank says nothing by being whole.
+        if whole[at] and np.mean(values > 0) > 0.01:
             counts_rows = np.mean(np.diff(values) == 1) > 0.8
             if counts_rows or 2 * sum(whole) < len(whole):
                 yield index, False

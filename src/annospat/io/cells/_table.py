@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -18,6 +19,7 @@ from ..sheets import NO_VALUE, Row, tidy
 SAMPLE_ROWS = 100
 MAX_COLUMNS = 20_000
 
+_CONVINCING = 15  # values in a row
 # Wider than what we parse, so that "1,234.5" in a marker column is an error and not a column of words.
 _NUMERAL = re.compile(r"[-+−(]?(?:[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?[-)]?|(?i:inf|infinity))")
 _FRACTION = re.compile(r"[-+]?\d*([.,])\d+(?:[eE][-+]?\d+)?")
@@ -65,8 +67,10 @@ class Table(ABC):
         return [cell for cell in map(str.strip, self._sample[column]) if cell not in NO_VALUE]
 
     def is_numeric(self, column: int) -> bool:
-        """Whether at least half of a column's first values are numbers."""
+        """Whether a column starts with a run of numbers, or at least half of its first values are such."""
         values = self.values(column)
+        if len(values) >= _CONVINCING and all(map(is_numeral, values[:_CONVINCING])):
+            return True
         return bool(values) and 2 * sum(map(is_numeral, values)) >= len(values)
 
     def has_fractions(self, column: int) -> bool:
@@ -75,12 +79,16 @@ class Table(ABC):
 
     def find_decimal(self, columns: Sequence[int], *, points_may_group: bool) -> str:
         """Return the decimal mark that the first rows of some columns use."""
-        cells = (cell for column in columns for cell in self.values(column))
-        fractions = [found for found in map(_FRACTION.fullmatch, cells) if found]
-        marks = Counter(found[1] for found in fractions if not _GROUPED.fullmatch(found[0]))
+
+        def fractions() -> Iterator[re.Match[str]]:
+            cells = (cell for column in columns for cell in self.values(column))
+            return filter(None, map(_FRACTION.fullmatch, cells))
+
+        certain = (found[1] for found in fractions() if not _GROUPED.fullmatch(found[0]))
+        marks = Counter(islice(certain, SAMPLE_ROWS))
         if marks:
             return max(".,", key=marks.__getitem__)
-        if doubtful := next((found for found in fractions if found[1] == "," or points_may_group), None):
+        if doubtful := next((found for found in fractions() if found[1] == "," or points_may_group), None):
             raise ValueError(
                 f"{self.path.name} has numbers such as {doubtful[0]}, where {doubtful[1]!r} may be a decimal "
                 f"mark or stand between thousands. Pass decimal={doubtful[1]!r} if it is a decimal mark; "
