@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from numba import njit
 
 from ..parallel import spread
+from .compiled import kernel
 
 _BATCH_CELLS = 32_768
 _SPACING_SAMPLE = 4096
-_FLAT = 1e-8  # the ratio of the variances across and along, below which cells lie on a line
+_FLAT = 1e-10  # the ratio of the variances across and along, below which cells lie on a line
 
 
 @dataclass(frozen=True)
@@ -67,12 +67,14 @@ def sort_cells(xy: np.ndarray, image: np.ndarray, n_images: int, n_jobs: int | N
         starts = np.searchsorted(image[rows], np.arange(n_images + 1))
     images = Images(np.empty(n), np.empty(n), rows, starts, np.empty((n_images, 4)), np.empty(n_images, bool))
 
+    precision = float(np.finfo(xy.dtype).eps) if xy.dtype.kind == "f" else 0.0
+
     def sort(batch: range) -> None:
         for index in batch:
             cells = images.cells(index)
             points = np.ascontiguousarray(xy if n_images == 1 else xy.take(rows[cells], 0), np.float64)
             x, y = images.x[cells], images.y[cells]
-            images.flat[index] = _survey(points, images.windows[index], y)
+            images.flat[index] = _survey(points, images.windows[index], y, precision)
             order = np.argsort(y)
             _place(points, order, x, y)
             rows[cells] = order if n_images == 1 else rows[cells].take(order)
@@ -81,8 +83,8 @@ def sort_cells(xy: np.ndarray, image: np.ndarray, n_images: int, n_jobs: int | N
     return images
 
 
-@njit(cache=True, nogil=True)
-def _survey(points: np.ndarray, window: np.ndarray, keys: np.ndarray) -> bool:
+@kernel
+def _survey(points: np.ndarray, window: np.ndarray, keys: np.ndarray, precision: float) -> bool:
     """Fill in the bounding rectangle and the keys to sort by, and say whether the cells lie on a line."""
     n = len(points)
     x0 = left = right = points[0, 0]
@@ -99,10 +101,11 @@ def _survey(points: np.ndarray, window: np.ndarray, keys: np.ndarray) -> bool:
         # x breaks ties in y, which are the rule where positions are whole pixels.
         keys[i] = (points[i, 1] - bottom) + (points[i, 0] - left) * 1e-12
     sxx, syy, sxy = sxx - sx * sx / n, syy - sy * sy / n, sxy - sx * sy / n
-    return sxx * syy - sxy * sxy <= _FLAT * (sxx + syy) * (sxx + syy)
+    rounding = precision * (abs(x0) + abs(y0)) / 4
+    return sxx * syy - sxy * sxy <= (sxx + syy) * (_FLAT * (sxx + syy) + n * rounding * rounding)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _place(points: np.ndarray, order: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
     for i in range(len(order)):
         x[i], y[i] = points[order[i], 0], points[order[i], 1]
@@ -124,25 +127,30 @@ def cell_spacing(images: Images) -> float:
     return float(np.median(np.sqrt(squares)))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _nearest_squares(
     x: np.ndarray, y: np.ndarray, cells: np.ndarray, starts: np.ndarray, stops: np.ndarray, out: np.ndarray
 ) -> None:
     for k in range(len(cells)):
-        i = cells[k]
+        i = below = above = cells[k]
+        xi, yi = x[i], y[i]
+        # Squares order like their bits, and a minimum of integers vectorises. Less 1, a zero sorts last.
+        least = np.float64(np.inf).view(np.uint64) - np.uint64(1)
         best = np.inf
-        below, above = i - 1, i + 1
-        while below >= starts[k] or above < stops[k]:
-            if below >= starts[k]:
-                dx, dy = x[below] - x[i], y[below] - y[i]
-                square = dx * dx + dy * dy
-                best = square if 0 < square < best else best
-                below = below - 1 if dy * dy < best else -1
+        while below > starts[k] or above < stops[k]:
             if above < stops[k]:
-                dx, dy = x[above] - x[i], y[above] - y[i]
-                square = dx * dx + dy * dy
-                best = square if 0 < square < best else best
-                above = above + 1 if dy * dy < best else stops[k]
+                low, high = above, above + 64 if above + 64 < stops[k] else stops[k]
+                above, end = high, high - 1
+            else:
+                low, high = below - 64 if below - 64 > starts[k] else starts[k], below
+                below = end = low
+            for j in range(np.uint64(low), np.uint64(high)):
+                dx, dy = x[j] - xi, y[j] - yi
+                bits = np.float64(dx * dx + dy * dy).view(np.uint64) - np.uint64(1)
+                least = bits if bits < least else least
+            best = np.uint64(least + np.uint64(1)).view(np.float64)
+            if (y[end] - yi) * (y[end] - yi) >= best:
+                above, below = (stops[k], below) if end >= i else (above, starts[k])
         out[k] = best
 
 

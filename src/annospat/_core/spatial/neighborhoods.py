@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from .compiled import formula, kernel, part
+from .edges import among_four, by_edge, in_corner, inverse_share
 from .tiles import Tile
 
 CORRECTIONS = ("isotropic", "translate", "none")
@@ -20,23 +21,12 @@ SPARE_BINS = 4  # take the candidates that are no pair, in turns, so that their 
 BLOCK_CELLS = 32
 
 # Rows of the buffer of floats, and of that of integers.
-X, Y, EDGE_X, EDGE_Y, DISTANCE, FRACTION, OUTWARD, INWARD = range(8)
+X, Y, EDGE_X, EDGE_Y, DISTANCE, FRACTION = range(6)
 CELL, BIN = range(2)
 
 _ISOTROPIC, _TRANSLATE = 0, 1
 _LANES = 16
-_ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
-_LEAST_SHARE = np.float32(0.01)  # edge weights stop at 100
-# A least-squares fit of arccos(t) / (pi sqrt(1 - t)) on 0..1.
-_C0, _C1, _C2, _C3, _C4, _C5 = np.array(
-    [0.4999996, -0.06827901, 0.0279525, -0.01425625, 0.0060967, -0.00135568], np.float32
-)
-
-# "contract" only allows fused multiply-add: NaN and infinity keep their meaning.
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
-part = njit(
-    nogil=True, error_model="numpy", fastmath={"contract"}, no_cpython_wrapper=True, no_cfunc_wrapper=True
-)
+_ONE = np.float32(1)
 
 
 class Layout(NamedTuple):
@@ -53,6 +43,7 @@ class Layout(NamedTuple):
     correction: int
     floats: np.ndarray
     integers: np.ndarray
+    weights: np.ndarray  # four a pair: see `weigh`
 
 
 @dataclass(frozen=True)
@@ -66,7 +57,7 @@ class Search:
 
     def arrange(self, tile: Tile) -> tuple[Layout, np.ndarray]:
         """Return the tile's layout, and per cell of it the place in the tile."""
-        side = min(max(5.5 * self.spacing, self.reach / 32), self.reach)
+        side = min(max(4.5 * self.spacing, self.reach / 32), self.reach)
         n = len(tile.x)
         strips, floors, keys = np.empty(n + 1, np.int64), np.empty(n), np.empty(n)
         n_strips = _cut_strips(tile.x, tile.y, tile.n_own, tile.window, side, strips, floors, keys)
@@ -84,8 +75,9 @@ class Search:
             float(self.reach),
             self.n_bins,
             CORRECTIONS.index(self.correction),
-            np.zeros((8, room), np.float32),
+            np.zeros((6, room), np.float32),
             np.zeros((2, room), np.uint32),
+            np.empty(4 * room, np.float32),
         )
         return layout, order
 
@@ -124,10 +116,10 @@ def _cut_blocks(x: np.ndarray, n_own: int, strips: np.ndarray, side: float, bloc
 
 
 @part
-def gather(layout: Layout, block: int) -> tuple[int, bool]:
+def gather(layout: Layout, block: int) -> tuple[int, bool, bool]:
     """Copy a block's cells, then the later ones in its reach, into the buffer.
 
-    Returns their number, and whether any of them is within reach of the window's edge.
+    Returns their number, and for x and y whether any of them is within reach of the window's edge.
     """
     x, y, strips, floors, window = layout.x, layout.y, layout.strips, layout.floors, layout.window
     floats, cells = layout.floats, layout.integers[CELL]
@@ -154,7 +146,7 @@ def gather(layout: Layout, block: int) -> tuple[int, bool]:
             cells[np.uint64(count)] = j
             count += dx * dx + dy * dy <= square
     x_min, x_max, y_min, y_max, reach = window[0], window[1], window[2], window[3], layout.reach
-    near_edge = False
+    near_x = near_y = False
     for k in range(count):
         xj, yj = x[cells[k]], y[cells[k]]
         # Relative to the block, single precision is as good in any part of the slide.
@@ -162,44 +154,36 @@ def gather(layout: Layout, block: int) -> tuple[int, bool]:
         edge_x = xj - x_min if xj - x_min < x_max - xj else x_max - xj
         edge_y = yj - y_min if yj - y_min < y_max - yj else y_max - yj
         floats[EDGE_X, k], floats[EDGE_Y, k] = edge_x, edge_y
-        near_edge |= (edge_x < reach) | (edge_y < reach)
-    return count, near_edge
+        near_x, near_y = near_x | (edge_x < reach), near_y | (edge_y < reach)
+    return count, near_x, near_y
+
+
+@formula
+def _share(
+    weights: np.ndarray, k: int, fraction: np.float32, outward: np.float32, inward: np.float32
+) -> None:
+    weights[4 * k], weights[4 * k + 1] = outward * (_ONE - fraction), outward * fraction
+    weights[4 * k + 2], weights[4 * k + 3] = inward * (_ONE - fraction), inward * fraction
 
 
 @part
-def _cut_off(edge: np.float32, distance: np.float32, inverse: np.float32) -> np.float32:
-    """Return the share of a circle that lies beyond a straight edge."""
-    t = edge * inverse
-    share = np.sqrt((distance - edge) * inverse) * (
-        _C0 + t * (_C1 + t * (_C2 + t * (_C3 + t * (_C4 + t * _C5))))
-    )
-    return share if edge < distance else _ZERO
+def weigh(layout: Layout, center: int, gathered: tuple[int, bool, bool]) -> None:
+    """Fill in `BIN` and `weights` for the pairs of the buffer's cell `center` with those after it.
 
-
-@part
-def _overlap(first: np.float32, second: np.float32) -> np.float32:
-    """Return the share of a circle that lies beyond both edges of a corner."""
-    both = (first + second - _HALF) * _HALF
-    return both if both > _ZERO else _ZERO
-
-
-@part
-def _weight(share: np.float32) -> np.float32:
-    return _ONE / (share if share > _LEAST_SHARE else _LEAST_SHARE)
-
-
-@part
-def weigh(layout: Layout, center: int, count: int, near_edge: bool) -> bool:
-    """Pair the buffer's cell `center` with those after it: fill in `BIN` and `FRACTION`.
-
-    Where it returns True, `OUTWARD` holds the edge weights seen from the centre and `INWARD` those seen
-    from the other cell. Otherwise all weights are 1.
+    A pair has four weights: its edge weight as seen from the centre, shared between the node below its
+    distance and the one above, then the same as seen from the other cell.
     """
-    floats, bins, n_bins = layout.floats, layout.integers[BIN], np.int32(layout.n_bins)
+    floats, bins, n_bins, weights = (
+        layout.floats,
+        layout.integers[BIN],
+        np.int32(layout.n_bins),
+        layout.weights,
+    )
     xs, ys, distances, fractions = floats[X], floats[Y], floats[DISTANCE], floats[FRACTION]
-    outward, inward, edges_x, edges_y = floats[OUTWARD], floats[INWARD], floats[EDGE_X], floats[EDGE_Y]
+    edges_x, edges_y = floats[EDGE_X], floats[EDGE_Y]
+    count, near_x, near_y = gathered
     count = (count + _LANES - 1) // _LANES * _LANES
-    x, y = xs[center], ys[center]
+    x, y, edge_x, edge_y = xs[center], ys[center], edges_x[center], edges_y[center]
     square, scale = np.float32(layout.reach * layout.reach), np.float32(n_bins * (1 - 1e-6) / layout.reach)
     for k in range(count):
         dx, dy = xs[k] - x, ys[k] - y
@@ -208,38 +192,28 @@ def weigh(layout: Layout, center: int, count: int, near_edge: bool) -> bool:
         place = distance * scale if d2 <= square else np.float32(n_bins + (np.int32(k) & (SPARE_BINS - 1)))
         whole = np.int32(place)
         bins[k], fractions[k] = whole, place - np.float32(whole)
-    # Drop the self-pair by index: two cells can share a centroid.
-    for k in range(center + 1):
-        bins[k] = n_bins
 
     width = np.float32(layout.window[1] - layout.window[0])
     height = np.float32(layout.window[3] - layout.window[2])
     if layout.correction == _TRANSLATE:
         for k in range(count):
-            overlap = (width - abs(xs[k] - x)) * (height - abs(ys[k] - y))
-            outward[k] = inward[k] = _weight(overlap / (width * height))
-        return True
-    if layout.correction != _ISOTROPIC or not near_edge:
-        return False
-    edge_x, edge_y = edges_x[center], edges_y[center]
-    if 2 * layout.reach <= width and 2 * layout.reach <= height:
+            weight = inverse_share((width - abs(xs[k] - x)) * (height - abs(ys[k] - y)) / (width * height))
+            _share(weights, k, fractions[k], weight, weight)
+    elif layout.correction != _ISOTROPIC or not (near_x or near_y):
         for k in range(count):
-            d = distances[k]
-            inverse = _ONE / d
-            a, b = _cut_off(edge_x, d, inverse), _cut_off(edge_y, d, inverse)
-            outward[k] = _weight(_ONE - a - b + _overlap(a, b))
-            a, b = _cut_off(edges_x[k], d, inverse), _cut_off(edges_y[k], d, inverse)
-            inward[k] = _weight(_ONE - a - b + _overlap(a, b))
-        return True
-    # In a narrow window a circle can cross opposite edges too.
-    for row in (OUTWARD, INWARD):
-        weights = floats[row]
+            _share(weights, k, fractions[k], _ONE, _ONE)
+    elif 2 * layout.reach > width or 2 * layout.reach > height:
+        # In a narrow window a circle can cross opposite edges too.
         for k in range(count):
-            d = distances[k]
-            inverse = _ONE / d
-            ex, ey = (edge_x, edge_y) if row == OUTWARD else (edges_x[k], edges_y[k])
-            a, b = _cut_off(ex, d, inverse), _cut_off(ey, d, inverse)
-            c, e = _cut_off(width - ex, d, inverse), _cut_off(height - ey, d, inverse)
-            corners = _overlap(a, b) + _overlap(a, e) + _overlap(c, b) + _overlap(c, e)
-            weights[k] = _weight(_ONE - a - b - c - e + corners)
-    return True
+            outward = among_four(edge_x, edge_y, width, height, distances[k])
+            inward = among_four(edges_x[k], edges_y[k], width, height, distances[k])
+            _share(weights, k, fractions[k], outward, inward)
+    elif near_x and near_y:
+        for k in range(count):
+            outward = in_corner(edge_x, edge_y, distances[k])
+            _share(weights, k, fractions[k], outward, in_corner(edges_x[k], edges_y[k], distances[k]))
+    else:
+        edges = edges_x if near_x else edges_y
+        edge = edges[center]
+        for k in range(count):
+            _share(weights, k, fractions[k], by_edge(edge, distances[k]), by_edge(edges[k], distances[k]))

@@ -12,53 +12,26 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from .neighborhoods import (
-    BIN,
-    BLOCK_CELLS,
-    CELL,
-    FRACTION,
-    INWARD,
-    OUTWARD,
-    SPARE_BINS,
-    Layout,
-    gather,
-    kernel,
-    weigh,
-)
+from .compiled import kernel
+from .neighborhoods import BIN, BLOCK_CELLS, CELL, SPARE_BINS, Layout, gather, weigh
 
-_ONE = np.float32(1)
 _RUN_PAIRS = 1 << 22  # single precision holds the sums of this many pairs to better than 1e-4
 
 
 @intrinsic
-def _add_pair(typing: Any, table: Any, at: Any, fraction: Any, outward: Any, inward: Any) -> Any:
-    """Add `(1 - fraction, fraction)` times each of the two weights to `table[at : at + 4]`.
-
-    As one vector instruction, which numba doesn't make of four scalar statements.
-    """
+def _add_four(typing: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
+    """Do `target[at : at + 4] += source[start : start + 4]` in one instruction, which numba would not."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        array, index, share, first, second = arguments
-        four = ir.VectorType(ir.FloatType(), 4)
-
-        def pack(*values: Any) -> Any:
-            vector = ir.Constant(four, ir.Undefined)
-            for lane, value in enumerate(values):
-                vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
-            return vector
-
-        shares = builder.fmul(
-            pack(share, share, share, share), ir.Constant(four, [-1.0, 1.0] * 2), flags=["contract"]
+        four = ir.VectorType(ir.FloatType(), 4).as_pointer()
+        arrays = (context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 2))
+        to, of = (
+            builder.bitcast(builder.gep(array.data, [index]), four)
+            for array, index in zip(arrays, arguments[1::2], strict=True)
         )
-        shares = builder.fadd(shares, ir.Constant(four, [1.0, 0.0] * 2), flags=["contract"])
-        added = builder.fmul(shares, pack(first, first, second, second), flags=["contract"])
-        data = context.make_array(signature.args[0])(context, builder, array).data
-        pointer = builder.bitcast(builder.gep(data, [index]), four.as_pointer())
-        builder.store(
-            builder.fadd(builder.load(pointer, align=4), added, flags=["contract"]), pointer, align=4
-        )
+        builder.store(builder.fadd(builder.load(to, align=4), builder.load(of, align=4)), to, align=4)
 
-    return types.void(table, types.uint64, types.float32, types.float32, types.float32), generate
+    return types.void(target, types.uint64, source, types.uint64), generate
 
 
 def type_sums(layout: Layout, labels: np.ndarray, n_types: int) -> tuple[np.ndarray, np.ndarray]:
@@ -86,25 +59,20 @@ def _count_types(
     near: np.ndarray,
 ) -> int:
     """Add pairs to the table, from `block` on until it is time to empty it; return the next block."""
-    cells, bins = layout.integers[CELL], layout.integers[BIN]
-    fractions, outward, inward = layout.floats[FRACTION], layout.floats[OUTWARD], layout.floats[INWARD]
+    cells, bins, weights = layout.integers[CELL], layout.integers[BIN], layout.weights
     done = 0
     while block < len(layout.blocks) and done < _RUN_PAIRS + len(table):
-        count, near_edge = gather(layout, block)
+        gathered = gather(layout, block)
+        count = gathered[0]
         for k in range(count):
             near[k] = offsets[cells[k]]
         for center in range(layout.blocks[block, 1] - layout.blocks[block, 0]):
-            row = np.uint64(near[center] * n_types)
-            if weigh(layout, center, count, near_edge):
-                for k in range(count):
-                    at = row + near[k] + np.uint64(4) * bins[k]
-                    counts[bins[k]] += 1
-                    _add_pair(table, at, fractions[k], outward[k], inward[k])
-            else:
-                for k in range(count):
-                    at = row + near[k] + np.uint64(4) * bins[k]
-                    counts[bins[k]] += 1
-                    _add_pair(table, at, fractions[k], _ONE, _ONE)
+            weigh(layout, center, gathered)
+            row = table[near[center] * n_types :]
+            for k in range(np.uint64(center + 1), np.uint64(count)):
+                node = bins[k]
+                _add_four(row, near[k] + np.uint64(4) * node, weights, np.uint64(4) * k)
+                counts[node] += 1
             done += count
         block += 1
     return block
@@ -144,26 +112,24 @@ def mark_sums(layout: Layout, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 @kernel
 def _sum_around(layout: Layout, block: int, marks: np.ndarray, around: np.ndarray, counts: np.ndarray) -> int:
-    cells, bins, floats = layout.integers[CELL], layout.integers[BIN], layout.floats
+    cells, bins, weights = layout.integers[CELL], layout.integers[BIN], layout.weights
     first = layout.blocks[block, 0]
     while block < len(layout.blocks) and layout.blocks[block, 1] - first <= len(around):
-        count, near_edge = gather(layout, block)
+        gathered = gather(layout, block)
         start = layout.blocks[block, 0]
         for center in range(layout.blocks[block, 1] - start):
-            weighted = weigh(layout, center, count, near_edge)
+            weigh(layout, center, gathered)
             sums = around[start - first + center]
-            for k in range(count):
-                node, cell, share = bins[k], cells[k], floats[FRACTION, k]
+            for k in range(center + 1, gathered[0]):
+                node, cell = bins[k], cells[k]
                 if node >= layout.n_bins:
                     continue
                 counts[node] += 1
-                outward, inward = (floats[OUTWARD, k], floats[INWARD, k]) if weighted else (_ONE, _ONE)
                 for m in range(marks.shape[1]):
                     if marks[cell, m] != 0:
-                        lower, upper = marks[cell, m] * (_ONE - share), marks[cell, m] * share
-                        sums[node, 0, m] += outward * lower
-                        sums[node, 1, m] += inward * lower
-                        sums[node + 1, 0, m] += outward * upper
-                        sums[node + 1, 1, m] += inward * upper
+                        sums[node, 0, m] += weights[4 * k] * marks[cell, m]
+                        sums[node + 1, 0, m] += weights[4 * k + 1] * marks[cell, m]
+                        sums[node, 1, m] += weights[4 * k + 2] * marks[cell, m]
+                        sums[node + 1, 1, m] += weights[4 * k + 3] * marks[cell, m]
         block += 1
     return block

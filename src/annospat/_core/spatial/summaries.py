@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
+
+from .compiled import kernel
 
 SUMMARIES = (
     "mean",
@@ -37,7 +38,7 @@ def summarize(
     return out
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _summarize(curves: np.ndarray, r: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
     near = start + (stop - 1 - start) // 4
     for row in range(len(curves)):

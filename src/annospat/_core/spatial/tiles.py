@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 Sums = tuple[np.ndarray, ...]
 
+TILE_CELLS = (4096, 65_536)
+
 
 @dataclass(frozen=True)
 class Tile:
@@ -71,7 +73,7 @@ def over_images(
 ) -> Iterator[tuple[int, Any]]:
     """Yield the index and result of each image that has area. Tiles don't depend on the workers."""
     # Enough tasks to keep workers busy, each long enough to outweigh clearing and adding its tables.
-    size = int(np.clip(len(images.x) // 32, 4096, 65_536))
+    size = int(np.clip(len(images.x) // 32, *TILE_CELLS))
     plan: list[list[tuple[int, int, int]]] = []
     for batch in batches(images.starts, size):
         spans = [(i, int(images.starts[i]), int(images.starts[i + 1])) for i in batch if not images.flat[i]]
