@@ -62,8 +62,8 @@ def run(
 ) -> None:
     """Name the CELLS from the list of MARKERS, and compute every type pair's curves in each image.
 
-    CELLS is a table, several tables, or a folder. Writes cells.h5ad, labels.csv, model.h5ad, summaries.csv
-    and report.html, and with --patient and --condition also comparison.csv.
+    CELLS is a table, several tables, or a folder. Writes cells.h5ad, labels.csv, model.h5ad and
+    summaries.csv, and with --patient and --condition also comparison.csv.
     """
     names = [CELLS, LABELS, MODEL, *_measured(comparison)]
     columns = steps.named_columns(comparison, annotation)

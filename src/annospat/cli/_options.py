@@ -207,6 +207,8 @@ comparing = Group(
         type=click.Choice(["linear", "rank", "curve"]),
     ),
     _option("--min-cells", "N", "The fewest cells of a type for an image to count.  [default: 10]", type=int),
+    _option("--reference", "GROUP", "Compare each group with this one only."),
+    _option("--adjust-shares", None, "Adjust each pair for its types' shares.", is_flag=True, default=None),
     _option("--covariate covariates", "COLUMN", "A column to adjust for. Repeat for more.", multiple=True),
 )
 

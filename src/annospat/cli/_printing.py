@@ -85,3 +85,5 @@ def print_comparison(adata: AnnData) -> None:
     ]
     if rows:
         _table(["a", "b", "groups", "effect", "p_adj", ""], rows, "<<<>><")
+    if len(hits) > len(rows):
+        say(f"  ... and {len(hits) - len(rows):,} more in comparison.csv")

@@ -119,5 +119,5 @@ def measure(adata: AnnData, curves: Keywords, comparison: Keywords, where: Keywo
     )
     _printing.print_neighbors(adata, set(map(str, adata.obs[key].unique())) - parents - {"Unknown"})
     if "groupby" in comparison:
-        asp.tl.compare(adata, **comparison)
+        asp.tl.compare(adata, **comparison, n_jobs=where["n_jobs"])
         _printing.print_comparison(adata)
