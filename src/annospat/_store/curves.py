@@ -9,6 +9,7 @@ import numpy as np
 
 from .._core.messages import listing
 from .._core.spatial.curves import Curves, Grid, Marks
+from .._core.spatial.envelopes import Envelopes
 from .._core.spatial.images import Images, sort_cells
 from .._core.spatial.summaries import summarize
 from .marks import numeric_marks
@@ -76,3 +77,27 @@ def write_curves(adata: AnnData, key: str, curves: StoredCurves) -> None:
 def read_curves(adata: AnnData, key: str = "mark_crosscorr") -> StoredCurves:
     """Return the curves of the images that remain."""
     return read_result(adata, key, "mark_crosscorr", StoredCurves)
+
+
+@dataclass(frozen=True)
+class StoredEnvelopes:
+    """The result of `tl.envelope`. `curves_key` is where the curves behind it were stored."""
+
+    origin: Origin
+    a: str
+    b: str
+    grid: Grid
+    n_perms: int
+    alpha: float
+    curves_key: str
+    per_image: Envelopes
+
+
+def write_envelopes(adata: AnnData, key: str, envelopes: StoredEnvelopes) -> None:
+    """Store the envelopes of one pair."""
+    write_result(adata, key, "envelope", envelopes)
+
+
+def read_envelopes(adata: AnnData, key: str = "envelope") -> StoredEnvelopes:
+    """Return the envelopes of the images that remain."""
+    return read_result(adata, key, "envelope", StoredEnvelopes)

@@ -18,7 +18,16 @@ if TYPE_CHECKING:
     from anndata import AnnData
     from distributed import Client
 
-MAX_MARKS = 300
+MAX_TYPES = 300
+
+
+def check_label_count(tissue: Tissue, n_groups: int = 0) -> None:
+    """Refuse more types than a table of all their pairs can hold."""
+    if len(tissue.labels) + n_groups > MAX_TYPES:
+        raise ValueError(
+            f"obs[{tissue.origin.cluster_key!r}] has {len(tissue.labels):,} labels, and the limit is "
+            f"{MAX_TYPES}, groups included. Pass the column of cell types as cluster_key, or merge types."
+        )
 
 
 @dataclass(frozen=True)
@@ -33,11 +42,7 @@ class Types:
     def of(cls, adata: AnnData, tissue: Tissue, groups: Mapping[str, Iterable[str]] | None = None) -> Types:
         """Return each label, then the parents on the marker list, then the `groups`."""
         key, labels = tissue.origin.cluster_key, tissue.labels
-        if len(labels) + len(groups or ()) > MAX_MARKS:
-            raise ValueError(
-                f"obs[{key!r}] has {len(labels):,} labels and there are {len(groups or ()):,} groups; the "
-                f"limit is {MAX_MARKS} in all. Pass the column of cell types as cluster_key, or merge types."
-            )
+        check_label_count(tissue, len(groups or ()))
         pools = dict(zip(labels, np.eye(len(labels), len(labels) + 1, dtype=bool), strict=True))
         known = list(map(str, getattr(adata.obs[key].dtype, "categories", ()))) if key else []
         rules = read_rules(adata, key) if key else None
@@ -104,6 +109,6 @@ def numeric_marks(
     if negative:
         raise ValueError(
             f"Marks can't be negative, but {listing(negative)} goes below 0, as z-scores do. Pass layer= to "
-            "name a layer of raw or arcsinh intensities, or store the mark in obs on a scale that starts at 0."
+            "name a layer of raw or arcsinh intensities, or put the mark in obs on a scale from 0 up."
         )
     return numbers

@@ -172,7 +172,7 @@ def write_result(adata: AnnData, key: str, kind: str, result: Any) -> None:
 
 
 def read_result(adata: AnnData, key: str, kind: str, record: type[Result]) -> Result:
-    """Return what `write_result` stored, for the images that remain. Arrays in `per_image` are cut to them."""
+    """Return what `write_result` stored, with the arrays in `per_image` cut to the images that remain."""
     if kind_of(adata, key) != kind:
         others = [name for name in adata.uns if kind_of(adata, name) == kind]
         cure = f"There is one under {listing(others)}." if others else f"Run annospat.tl.{kind} first."

@@ -1,9 +1,12 @@
 from ._annotation import probabilities as probabilities
 from ._annotation import types as types
 from ._comparison import comparison as comparison
+from ._comparison import comparison_curves as comparison_curves
+from ._comparison import comparison_values as comparison_values
 from ._curves import curves as curves
 from ._curves import envelopes as envelopes
 from ._curves import summaries as summaries
 from ._tables import composition as composition
 from ._tables import heterogeneity as heterogeneity
+from ._tables import heterogeneity_regression as heterogeneity_regression
 from ._tables import interactions as interactions

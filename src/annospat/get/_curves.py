@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from .._core.spatial.summaries import SUMMARIES
-from .._store.curves import read_curves
-from .._store.tissue import chosen, long_table
+from .._store.curves import read_curves, read_envelopes
+from .._store.tissue import Origin, chosen, long_table
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -82,13 +82,57 @@ def summaries(
     >>> asp.get.summaries(adata).query("n_a >= 10 and n_b >= 10").nlargest(5, "near_mean")
     """
     stored = read_curves(adata, key)
-    rows, columns = chosen(a, stored.names), chosen(b, stored.names)
-    values, n_cells = stored.per_image.summaries[:, rows[:, None], columns], stored.per_image.n_cells
-    table = long_table(image=stored.origin.images, a=(stored.names, rows), b=(stored.names, columns))
-    table["n_a"] = np.broadcast_to(n_cells[:, rows, None], values.shape[:3]).flatten()
-    table["n_b"] = np.broadcast_to(n_cells[:, None, columns], values.shape[:3]).flatten()
-    table |= {name: values[..., index].flatten() for index, name in enumerate(SUMMARIES)}
-    table["peak_at_edge"] = table["peak_at_edge"] == 1
+    values = dict(zip(SUMMARIES, np.moveaxis(stored.per_image.summaries, 3, 0), strict=True))
+    values["peak_at_edge"] = values["peak_at_edge"] == 1
+    frame = pair_table(stored.origin, stored.names, stored.per_image.n_cells, values, a, b)
+    frame.attrs["r_range"] = (stored.grid.r_low, stored.grid.r_high)
+    return frame
+
+
+def pair_table(
+    origin: Origin,
+    names: tuple[str, ...],
+    n_cells: np.ndarray,
+    values: dict[str, np.ndarray],
+    a: object,
+    b: object,
+) -> pd.DataFrame:
+    """Return a row per image and chosen pair, from arrays of images x marks x marks."""
+    rows, columns = chosen(a, names), chosen(b, names)
+    table = long_table(image=origin.images, a=(names, rows), b=(names, columns))
+    counts = dict(
+        zip(("n_a", "n_b"), np.broadcast_arrays(n_cells[:, :, None], n_cells[:, None]), strict=True)
+    )
+    table |= {name: array[:, rows[:, None], columns].ravel() for name, array in (counts | values).items()}
     frame = pd.DataFrame(table, copy=False)
-    frame.attrs.update(unit=stored.origin.unit, r_range=(stored.grid.r_low, stored.grid.r_high))
+    frame.attrs["unit"] = origin.unit
+    return frame
+
+
+def envelopes(adata: AnnData, *, key: str = "envelope") -> pd.DataFrame:
+    """Return the envelopes that `tl.envelope` stored, for the images that `adata` still has.
+
+    Parameters
+    ----------
+    adata
+        Cells with envelopes.
+    key
+        The `key_added` of the envelopes.
+
+    Returns
+    -------
+    The columns `image, a, b, r, k, lower, upper` over the distances tested, and each image's `p`.
+    `attrs` has the `unit` of `r`, `alpha` and `n_perms`.
+
+    Examples
+    --------
+    >>> asp.get.envelopes(adata).query("k > upper")
+    """
+    stored = read_envelopes(adata, key)
+    steps, result = stored.grid.steps, stored.per_image
+    r = stored.grid.r[steps]
+    table = long_table(image=stored.origin.images, a=(stored.a,), b=(stored.b,), r=r)
+    table |= {name: getattr(result, name)[:, steps].flatten() for name in ("k", "lower", "upper")}
+    frame = pd.DataFrame(table | {"p": result.p.repeat(len(r))})
+    frame.attrs.update(unit=stored.origin.unit, alpha=stored.alpha, n_perms=stored.n_perms)
     return frame

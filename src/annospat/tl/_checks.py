@@ -49,3 +49,8 @@ def with_range(grid: Grid, r_range: Sequence[float] | None) -> Grid:
     if grid.steps.start == grid.steps.stop:
         raise ValueError(f"r_range={r_range!r} lies between two steps, {grid.r[1]:.3g} apart. Widen it.")
     return grid
+
+
+def seed_from(rng: int | np.random.Generator | None) -> int:
+    """Draw the seed from which each task derives its own stream, whichever worker runs it."""
+    return int(np.random.default_rng(rng).integers(1 << 63))

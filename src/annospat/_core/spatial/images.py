@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -45,6 +45,23 @@ class Images:
     def cells(self, image: int) -> slice:
         """Return where an image's cells are."""
         return slice(int(self.starts[image]), int(self.starts[image + 1]))
+
+    def points(self, image: int) -> np.ndarray:
+        """Return an image's cells x (x, y)."""
+        return np.column_stack([self.x[self.cells(image)], self.y[self.cells(image)]])
+
+    def without(self, skipped: np.ndarray) -> Images:
+        """Return the same cells, with the images that are `skipped` marked as having no area."""
+        return replace(self, flat=self.flat | skipped)
+
+    def shuffled(self, movable: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return an order of the cells in which the `movable` ones of each image have changed places."""
+        order, places = np.arange(len(movable)), np.flatnonzero(movable)
+        moved = places.copy()
+        for start, stop in pairwise(np.searchsorted(places, self.starts).tolist()):
+            rng.shuffle(moved[start:stop])
+        order[places] = moved
+        return order
 
 
 def batches(starts: np.ndarray, cells: int, most: int = 64) -> Iterator[range]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Protocol
@@ -24,14 +24,12 @@ TILE_CELLS = (4096, 65_536)
 class Tile:
     """A band of an image: `n_own` cells in ascending y, then those above that they can reach.
 
-    A pair belongs to the tile that owns its lower cell. `first` is the place of the tile's first cell in
-    its image, and `extra` is what the method asked to have sent along.
+    A pair belongs to the tile that owns its lower cell. `extra` is what the method asked to have sent along.
     """
 
     x: np.ndarray
     y: np.ndarray
     n_own: int
-    first: int
     window: np.ndarray
     extra: Any
 
@@ -46,32 +44,24 @@ class Method(Protocol):
         """Turn the sums of a whole image into its result."""
 
 
-class Extras(Protocol):
-    """Gives what a tile carries beside positions."""
-
-    def __call__(self, image: int, cells: slice, /) -> Any:
-        """Return it for the given sorted cells of an image."""
-
-
-def _whole_images(method: Method, tiles: list[Tile]) -> list[Any]:
-    return [method.finish(method.count(tile)) for tile in tiles]
-
-
 def _work(method: Method, tiles: list[Tile], whole: bool) -> Any:
-    return _whole_images(method, tiles) if whole else method.count(tiles[0])
+    return [method.finish(method.count(tile)) for tile in tiles] if whole else method.count(tiles[0])
 
 
 def over_images(
     method: Method,
     images: Images,
-    extras: Extras,
+    extras: Callable[[int, slice], Any],
     reach: float,
     *,
     n_jobs: int | None,
     client: Client | None,
     description: str,
 ) -> Iterator[tuple[int, Any]]:
-    """Yield the index and result of each image that has area. Tiles don't depend on the workers."""
+    """Yield the index and result of each image that has area. Tiles don't depend on the workers.
+
+    `extras` gives what a tile carries beside positions, from the image and the slice of sorted cells.
+    """
     # Enough tasks to keep workers busy, each long enough to outweigh clearing and adding its tables.
     size = int(np.clip(len(images.x) // 32, *TILE_CELLS))
     plan: list[list[tuple[int, int, int]]] = []
@@ -92,7 +82,6 @@ def over_images(
             images.x[part],
             images.y[part],
             stop - start,
-            start - cells.start,
             images.windows[image],
             extras(image, part),
         )

@@ -1,0 +1,1 @@
+"""Tests between groups of patients, for many features at once."""

@@ -1,0 +1,167 @@
+"""A comparison between groups as tables."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .._store.comparison import StoredComparison, read_comparison
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+def _frame(
+    stored: StoredComparison,
+    columns: dict[str, Any],
+    shape: tuple[int, ...],
+    a: str | None = None,
+    b: str | None = None,
+) -> pd.DataFrame:
+    """Return a row per element of `shape`, whose first axis is the pairs, for the pairs with `a` and `b`."""
+    first, second = np.array(stored.a, object), np.array(stored.b, object)
+
+    def matches(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return np.asarray(((a is None) | (left == str(a))) & ((b is None) | (right == str(b))))
+
+    kept = matches(first, second) | (matches(second, first) & (not stored.directed))
+    if not kept.any():
+        raise ValueError(
+            f"The comparison has no pair with a={a!r} and b={b!r}. See get.comparison for its pairs."
+        )
+    names = {
+        "a": first.reshape(-1, *[1] * (len(shape) - 1)),
+        "b": second.reshape(-1, *[1] * (len(shape) - 1)),
+    }
+    frame = pd.DataFrame(
+        {name: np.broadcast_to(values, shape)[kept].ravel() for name, values in (names | columns).items()}
+    )
+    frame.attrs.update(vars(stored.settings), unit=stored.origin.unit, groups=stored.groups)
+    return frame
+
+
+def comparison(
+    adata: AnnData, a: str | None = None, b: str | None = None, *, key: str = "compare"
+) -> pd.DataFrame:
+    """Return what `tl.compare` found: a row for each pair of types and each two groups.
+
+    Parameters
+    ----------
+    adata
+        Cells with a comparison.
+    a, b
+        Keep the pairs with these types, in either order unless the statistic has a direction.
+    key
+        The `key_added` of the comparison.
+
+    Returns
+    -------
+    `a, b, group, reference`
+        What was compared. `b` is "" for composition, and both are for heterogeneity.
+    `n_group, n_reference`
+        The patients that have a value.
+    `effect`
+        Group minus reference, on the scale that `attrs["scale"]` names: by default a log2 ratio.
+    `p, p_adj, p_omnibus`
+        The p-value, the same corrected over all rows, and the pair's uncorrected p across all groups.
+    `note`
+        Why a row wasn't tested, or what to know about a hit.
+    `effect_low, effect_high`
+        The linear test's 95% interval.
+    `mean_*, share_a_*, share_b_*, images_*, left_out_*`
+        For `group` and `reference`: the mean of the statistic, both types' shares of all cells, the
+        images used, and those left out.
+
+    `attrs` has the call's settings.
+
+    Examples
+    --------
+    >>> asp.get.comparison(adata).nsmallest(5, "p")
+    """
+    stored = read_comparison(adata, key)
+    tests, sides = stored.tests, ("group", "reference")
+    columns = dict(zip(sides, np.array(stored.groups, object)[stored.contrasts.T], strict=True))
+
+    def both(*names: str) -> dict[str, np.ndarray]:
+        return {
+            f"{name}_{side}": getattr(tests, name)[..., index]
+            for name in names
+            for index, side in enumerate(sides)
+        }
+
+    columns |= both("n") | {name: getattr(tests, name) for name in ("effect", "p", "p_adj", "p_omnibus")}
+    columns |= {"note": np.array(tests.note, object).reshape(tests.p.shape)}
+    columns |= {"effect_low": tests.effect_low, "effect_high": tests.effect_high}
+    return _frame(
+        stored, columns | both("mean", "share_a", "share_b", "images", "left_out"), tests.p.shape, a, b
+    )
+
+
+def comparison_values(
+    adata: AnnData, a: str | None = None, b: str | None = None, *, key: str = "compare"
+) -> pd.DataFrame:
+    """Return the values behind a comparison: a row for each pair of types, patient and group.
+
+    Parameters
+    ----------
+    adata
+        Cells with a comparison.
+    a, b
+        Keep the pairs with these types.
+    key
+        The `key_added` of the comparison.
+
+    Returns
+    -------
+    The columns `a, b, sample, group`, the mean `value` of the statistic over the patient's `n_images`
+    usable images, the form in which it was `tested`, and its `weight`. Without usable images the values
+    are NaN. `attrs` has the call's settings.
+
+    Examples
+    --------
+    >>> asp.get.comparison_values(adata, "CD8 T", "Beta").boxplot("value", by="group")
+    """
+    stored = read_comparison(adata, key)
+    patients = stored.patients
+    columns = {
+        "sample": np.array(patients.sample, object),
+        "group": np.array(stored.groups, object)[patients.group],
+    }
+    columns |= {name: getattr(patients, name).T for name in ("value", "tested", "weight", "n_images")}
+    return _frame(stored, columns, patients.value.T.shape, a, b)
+
+
+def comparison_curves(
+    adata: AnnData, a: str | None = None, b: str | None = None, *, key: str = "compare"
+) -> pd.DataFrame:
+    """Return the curve test at each distance.
+
+    Parameters
+    ----------
+    adata
+        Cells with a comparison by `test="curve"`.
+    a, b
+        Keep the pairs with these types.
+    key
+        The `key_added` of the comparison.
+
+    Returns
+    -------
+    The columns `a, b, group, reference, r`, the `effect` there as a log2 ratio, and its `p`, which allows
+    for all the distances of that curve but not for the other pairs. `attrs` has the call's settings.
+
+    Examples
+    --------
+    >>> asp.tl.compare(adata, "condition", sample_key="patient", test="curve", pairs=[("CD8 T", "Beta")])
+    >>> asp.get.comparison_curves(adata).query("p <= 0.05")
+    """
+    stored = read_comparison(adata, key)
+    if stored.settings.test != "curve":
+        raise ValueError(
+            f"uns[{key!r}] is from test={stored.settings.test!r}. Run tl.compare with test='curve'."
+        )
+    group, reference = np.array(stored.groups, object)[stored.contrasts.T][:, :, None]
+    columns = {"group": group, "reference": reference} | vars(stored.steps)
+    return _frame(stored, columns, stored.steps.p.shape, a, b)
