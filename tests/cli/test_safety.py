@@ -1,10 +1,12 @@
 """Whatever goes wrong, earlier outputs stay whole and no half-written one appears."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -61,6 +63,16 @@ def test_ctrl_c_while_writing(annospat, out, monkeypatch):
     monkeypatch.setattr(asp, "write_model", interrupt)
     assert annospat(f"{ANNOTATE} --force", status=130).endswith("Interrupted.\n")
     assert contents(out) == EARLIER
+
+
+def test_a_disk_without_room_is_refused(annospat, out, monkeypatch):
+    annospat("annotate {}/cells.csv {}/markers.yml -o roomy")
+    needed = Path("roomy/cells.h5ad").stat().st_size
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(total=10**12, free=needed))
+    assert "No space left" in annospat(f"{ANNOTATE} --force", status=1)
+    assert contents(out) == EARLIER
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(total=10**12, free=2 * needed))
+    annospat(f"{ANNOTATE} --force")
 
 
 @posix

@@ -1,6 +1,8 @@
 """Files that appear whole or not at all."""
 
+import errno
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -58,3 +60,15 @@ def _swap_in(drafts: Path, folder: Path, earlier: Path) -> None:
             elif not (drafts / name).exists():
                 (folder / name).unlink()
         raise
+
+
+def check_room(folder: Path, size: int) -> None:
+    """Raise the `OSError` now that writing `size` bytes to one file in `folder` would end in.
+
+    HDF5 can crash the process when a write fails, which would leave its drafts behind.
+    """
+    with tempfile.TemporaryFile(dir=folder) as probe:
+        probe.truncate(size)
+    usage = shutil.disk_usage(folder)
+    if usage.total and usage.free < size:  # some network file systems report no sizes at all
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
