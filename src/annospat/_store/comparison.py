@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Settings:
-    """The call's keywords. `source_key` is the result that was compared, and `scale` says what `effect` is."""
+    """The call's keywords. `source_key` is the result compared, and `scale` says what `effect` is."""
 
     groupby: str
     sample_key: str

@@ -44,9 +44,8 @@ class StoredCurves:
         """Return the same curves, summarised over the range of another grid."""
         if (grid.r_low, grid.r_high) == (self.grid.r_low, self.grid.r_high):
             return self
-        curves, r, steps = self.per_image, grid.r, grid.steps
-        each = zip(curves.k, curves.covered, self.marks.neighbor_shares(curves.shares), strict=True)
-        summaries = np.array([summarize(k, r, steps, covered, shares) for k, covered, shares in each])
+        curves, shares = self.per_image, self.marks.neighbor_shares(self.per_image.shares)
+        summaries = summarize(curves.k, grid.r, grid.steps, curves.covered, shares)
         return replace(self, grid=grid, per_image=replace(curves, summaries=summaries))
 
     def cells(

@@ -154,10 +154,10 @@ def index_of(name: object, marks: tuple[str, ...], what: str = "a type, group or
     return marks.index(str(name))
 
 
-def as_names(names: object) -> list[str]:
+def as_names(names: Any) -> list[str]:
     """Return one name, or several, as a list of texts without repeats."""
     several = isinstance(names, Iterable) and not isinstance(names, str)
-    return list(dict.fromkeys(map(str, names if several else [names])))  # type: ignore[arg-type]
+    return list(dict.fromkeys(map(str, names if several else [names])))
 
 
 def kind_of(adata: AnnData, key: str) -> str | None:

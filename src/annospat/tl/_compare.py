@@ -249,7 +249,7 @@ def compare_measure(
     permute = partial(permutation_test, n_perms=n_perms, seed=seed, n_jobs=n_jobs)
 
     def permute_shares(design: Design) -> Outcome:
-        # With the cells as weights, the permuted difference orders tables as their chi-square does.
+        # With cells as weights this is the chi-square of the pooled shares, with the patients' own variance.
         return replace(permute(replace(design, values=design.values[..., None])), extras={})
 
     tests: dict[str, Callable[[Design], Outcome]] = {
@@ -302,15 +302,14 @@ def compare_measure(
 def _warn_of_limits(tests: Tests, least_p: float, settings: Settings, n_perms: int | None) -> None:
     n_tests = np.count_nonzero(~np.isnan(tests.p))
     if settings.test == "chi2" and n_perms == 0:
-        warn(
-            "With n_perms=0 the chi-square test treats cells as independent, so its p-values are far too small."
-        )
+        warn("With n_perms=0 the chi-square test treats cells as independent, so its p is far too small.")
     if n_tests == 0:
         warn(f"Nothing could be tested. The first row says: {tests.note[0]}.")
     elif least_p * n_tests > settings.alpha and not (tests.p_adj <= settings.alpha).any():
         few_perms = n_perms is not None and np.isclose(least_p, 1 / (n_perms + 1))
         warn(
-            f"{'n_perms' if few_perms else 'The cohort'} is too small for test={settings.test!r}: its smallest "
-            f"possible p is {least_p:.2g}, so no pair can pass alone at {settings.alpha} among {n_tests:,} "
-            f"tests. {'Raise n_perms' if few_perms else 'Use the default test'}, or name fewer pairs."
+            f"{'n_perms' if few_perms else 'The cohort'} is too small for test={settings.test!r}: its "
+            f"smallest possible p is {least_p:.2g}, so no pair can pass alone at {settings.alpha} among "
+            f"{n_tests:,} tests. {'Raise n_perms' if few_perms else 'Use the default test'}, or name fewer "
+            "pairs."
         )

@@ -19,7 +19,7 @@ _RIVAL_P, _RIVAL_RATIO, _LARGE_RATIO = 0.1, 1.1, 2
 
 @dataclass(frozen=True)
 class _Rivals:
-    """Each type's share and, last, the size of the field: x contrasts, and for `means` x (group, reference)."""
+    """(Each type's share, then the field's size) x contrasts; `means` is also x (group, reference)."""
 
     means: np.ndarray
     differs: np.ndarray

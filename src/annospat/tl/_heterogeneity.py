@@ -89,7 +89,7 @@ def heterogeneity(
     markers, sums = _expression(adata, tissue, layer, n_jobs)
     images = sort_cells(tissue.xy, tissue.image, len(tissue.images), n_jobs)
     labels = tissue.label.take(images.rows)
-    tasks = ((images.points(i), labels[images.cells(i)], types) for i in scored)
+    tasks = ((images.points(i), labels[images.cells(i)], types) for i in scored.tolist())
     distances = list(spread(mean_distances, tasks, n_jobs=n_jobs, total=len(scored), description="Distances"))
     score = np.full(len(images), np.nan)
     score[scored], explained = mixing_score(np.array(distances))

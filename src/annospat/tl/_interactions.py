@@ -37,7 +37,7 @@ def interactions(
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Count, in each image, the types of every cell's nearest neighbours, and measure distances between types.
+    """Count, in each image, the types of every cell's nearest neighbours, and how far apart types are.
 
     The count for a with b is histoCAT's: the number of b cells among the neighbours of a cells, over the
     number of a cells that have any; 0 if none has. The distance is the median, over a cells, of the

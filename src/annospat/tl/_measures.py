@@ -24,6 +24,7 @@ _CELLS_FOR_HALF_WEIGHT = 25
 _LEVELS = ("mean", "max", "min", "near_mean", "near_max", "near_min")
 # Under random labels these average the same however few the cells, or aren't about where types lie.
 AS_STORED = ("mean", "near_mean", "share", "count", "heterogeneity")
+SHUFFLED = tuple(name for name in SUMMARIES if name not in (*AS_STORED, "neighbor_share", "peak_at_edge"))
 
 SOURCES = {
     **{name: "mark_crosscorr" for name in SUMMARIES if name != "peak_at_edge"},
@@ -40,6 +41,10 @@ def log_ratio(k: np.ndarray) -> np.ndarray:
     return np.asarray(np.log2((k + np.sqrt(k * k + 0.25**2)) / 2))
 
 
+def _arcsine_root(share: np.ndarray) -> np.ndarray:
+    return np.asarray(np.arcsin(np.sqrt(np.minimum(share, 1))))
+
+
 @dataclass(frozen=True)
 class Measure:
     """A statistic in each image. Feature `f` is `names[a[f]]` with `names[b[f]]`, where -1 is no type.
@@ -51,7 +56,7 @@ class Measure:
     scores
         The same, in the form that is averaged for a patient and then put through `transform`.
     chance
-        Draws x images x features of `scores` under random labels, to be subtracted. There may be no draws.
+        Draws x images x features of `scores` under random labels, to be subtracted.
     n_cells
         Images x features x (a, b): the cells that a value rests on.
     shares
@@ -66,16 +71,16 @@ class Measure:
     names: tuple[str, ...]
     a: np.ndarray
     b: np.ndarray
-    directed: bool
     values: np.ndarray
     scores: np.ndarray
-    chance: np.ndarray
-    transform: Callable[[np.ndarray], np.ndarray]
     scale: str
     n_cells: np.ndarray
     shares: np.ndarray
     field: np.ndarray
     field_unit: str = "area"
+    directed: bool = False
+    transform: Callable[[np.ndarray], np.ndarray] = np.asarray
+    chance: np.ndarray | None = None
     curves: Callable[[np.ndarray], np.ndarray] | None = None
     r: np.ndarray | None = None
 
@@ -127,7 +132,7 @@ def _from_curves(
     curves, index, directed = stored.per_image, SUMMARIES.index(statistic), statistic == "neighbor_share"
     a, b = _pairs(len(stored.names), directed)
     scores = values = _of_pairs(curves.summaries[..., index], a, b, directed).astype(float)
-    chance = np.empty((0, *values.shape))
+    chance = None
     scale = f"log2 ratio of {statistic}" if statistic in _LEVELS else f"difference in {statistic}"
     if directed and stored.within:
         raise ValueError(
@@ -138,7 +143,7 @@ def _from_curves(
         shares = curves.shares[:, b]
         room = np.where(b < len(stored.marks.members), 1 - shares, shares)
         scores, scale = (values - shares) / np.where(room > 0, room, np.nan), f"{scale}, beyond chance"
-    elif against_chance and statistic not in AS_STORED:
+    elif against_chance and statistic in SHUFFLED:
         draws = _shuffled_summaries(adata, stored, index, seed, n_jobs)
         chance, scale = (
             np.array([_of_pairs(draw, a, b, directed) for draw in draws]),
@@ -146,15 +151,22 @@ def _from_curves(
         )
     k = curves.k[..., stored.grid.steps]
     return Measure(
-        stored.origin, stored.names, a, b, directed, values, scores, chance,
-        log_ratio if statistic in _LEVELS else np.asarray,
-        scale,
-        curves.n_cells[:, np.column_stack([a, b])],
-        curves.shares,
-        _areas(curves.windows),
+        stored.origin,
+        stored.names,
+        a,
+        b,
+        values=values,
+        scores=scores,
+        scale=scale,
+        n_cells=curves.n_cells[:, np.column_stack([a, b])],
+        shares=curves.shares,
+        field=_areas(curves.windows),
+        directed=directed,
+        transform=log_ratio if statistic in _LEVELS else np.asarray,
+        chance=chance,
         curves=lambda features: _of_pairs(k, a[features], b[features], directed),
         r=stored.grid.r[stored.grid.steps],
-    )  # fmt: skip
+    )
 
 
 def _from_interactions(adata: AnnData, key: str, statistic: str, against_chance: bool) -> Measure:
@@ -170,11 +182,18 @@ def _from_interactions(adata: AnnData, key: str, statistic: str, against_chance:
         scores = log_ratio(values / np.where(expected > 0, expected, np.nan))
         scale = "log2 ratio of distance, beyond chance"
     return Measure(
-        stored.origin, stored.names, a, b, True, values, scores, np.empty((0, *values.shape)), np.asarray, scale,
-        table.n_cells[:, np.column_stack([a, b])],
-        table.shares,
-        _areas(table.windows),
-    )  # fmt: skip
+        stored.origin,
+        stored.names,
+        a,
+        b,
+        values=values,
+        scores=scores,
+        scale=scale,
+        n_cells=table.n_cells[:, np.column_stack([a, b])],
+        shares=table.shares,
+        field=_areas(table.windows),
+        directed=True,
+    )
 
 
 def _from_composition(adata: AnnData, key: str, statistic: str) -> Measure:
@@ -185,14 +204,19 @@ def _from_composition(adata: AnnData, key: str, statistic: str) -> Measure:
     # A count of 0 is exact, however few cells the image has; a share needs cells.
     basis = total if statistic == "share" else np.full(len(total), np.inf)
     return Measure(
-        stored.origin, stored.names, a, a * 0 - 1, False, values, values, np.empty((0, *values.shape)),
-        (lambda share: np.arcsin(np.sqrt(np.minimum(share, 1)))) if statistic == "share" else lambda n: np.log2(n + 1),
-        "difference in arcsine-root share" if statistic == "share" else "log2 ratio of count + 1",
-        np.broadcast_to(basis[:, None, None], (*values.shape, 2)),
-        np.empty((len(total), 0)),
-        total if statistic == "count" else np.ones(len(total)),
-        "cells",
-    )  # fmt: skip
+        stored.origin,
+        stored.names,
+        a,
+        np.full_like(a, -1),
+        values=values,
+        scores=values,
+        scale="difference in arcsine-root share" if statistic == "share" else "log2 ratio of count + 1",
+        n_cells=np.broadcast_to(basis[:, None, None], (*values.shape, 2)),
+        shares=np.empty((len(total), 0)),
+        field=total if statistic == "count" else np.ones(len(total)),
+        field_unit="cells",
+        transform=_arcsine_root if statistic == "share" else lambda count: np.log2(count + 1),
+    )
 
 
 def _from_heterogeneity(adata: AnnData, key: str) -> Measure:
@@ -200,12 +224,17 @@ def _from_heterogeneity(adata: AnnData, key: str) -> Measure:
     table, none = stored.per_image, np.array([-1])
     values = table.score[:, None]
     return Measure(
-        stored.origin, stored.names, none, none, False, values, values, np.empty((0, *values.shape)), np.asarray,
-        "difference in heterogeneity",
-        np.broadcast_to(table.total[:, None, None], (*values.shape, 2)),
-        table.n_cells / table.total[:, None],
-        _areas(table.windows),
-    )  # fmt: skip
+        stored.origin,
+        stored.names,
+        none,
+        none,
+        values=values,
+        scores=values,
+        scale="difference in heterogeneity",
+        n_cells=np.broadcast_to(table.total[:, None, None], (*values.shape, 2)),
+        shares=table.n_cells / table.total[:, None],
+        field=_areas(table.windows),
+    )
 
 
 def measure(

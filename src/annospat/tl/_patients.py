@@ -127,7 +127,7 @@ def patient_values(measure: Measure, units: Units, min_cells: int, test: str) ->
     transform = np.asarray if test in ("t", "chi2") else measure.transform
     scores, totals = average(measure.scores, weights, units.of_image)
     tested = transform(scores)
-    if len(measure.chance):
+    if measure.chance is not None:
         draws = np.array([transform(average(draw, weights, units.of_image)[0]) for draw in measure.chance])
         # Skewed as they are, values must be centred on their median for ranks, and on their mean for means.
         center = np.ma.median if test == "rank" else np.ma.mean

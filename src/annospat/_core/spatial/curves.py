@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -51,24 +52,30 @@ class Grid:
         start, stop = np.searchsorted(self.r, [self.r_low - slack, self.r_high + slack]).tolist()
         return slice(start, stop)
 
-    @property
+    @cached_property
     def search(self) -> Search:
         """The search for pairs, with bins fine enough for the bandwidth."""
         own = np.isnan(self.bandwidth)
         n_bins = 1024 if own else max(64, int(np.ceil(BINS_PER_BANDWIDTH * self.r_max / self.bandwidth)))
         return Search(self.r_max, n_bins, self.correction, self.spacing)
 
-    def smoother(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        """Return nodes x steps of the kernel, the steps with enough pairs, and the bandwidth of an image."""
-        edges = np.arange(len(counts) + 1) * (self.r_max / len(counts))
-        bandwidth = _nrd0(counts, edges) if np.isnan(self.bandwidth) else self.bandwidth
-        below, r = np.concatenate([[0], counts.cumsum()]), self.r
-        nearby = np.interp(r + bandwidth, edges, below) - np.interp(r - bandwidth, edges, below)
-        return (
-            _gaussian(len(counts), self.n_steps, bandwidth / self.r_max),
-            nearby > MIN_PAIRS - 0.5,
-            bandwidth,
+    def smoother(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the kernel, the steps with enough pairs, and the bandwidths, from images x bins of pairs.
+
+        The kernel is images x nodes x steps; its first axis has length 1 if all images share it.
+        """
+        n_bins, bandwidths = counts.shape[1], np.full(len(counts), self.bandwidth)
+        if np.isnan(self.bandwidth):
+            bandwidths[:] = [_nrd0(row, np.linspace(0, self.r_max, n_bins + 1)) for row in counts]
+            kernels = np.array([_gaussian(n_bins, self.n_steps, width / self.r_max) for width in bandwidths])
+        else:
+            kernels = _gaussian(n_bins, self.n_steps, self.bandwidth / self.r_max)[None]
+        ends = np.clip(
+            (self.r + np.multiply.outer([-1, 1], bandwidths[:, None])) * (n_bins / self.r_max), 0, n_bins
         )
+        rows, bins = np.arange(len(counts))[:, None], np.minimum(ends.astype(int), n_bins - 1)
+        below = counts.cumsum(axis=1)[rows, bins] - counts[rows, bins] * (bins + 1 - ends)
+        return kernels, below[1] - below[0] > MIN_PAIRS - 0.5, bandwidths
 
 
 @lru_cache(maxsize=2)
@@ -152,8 +159,13 @@ class Curves:
 
 
 def _pool(left: np.ndarray, table: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Combine the first two axes of a table."""
-    return np.asarray(right @ (left @ table.reshape(len(table), -1)).reshape(len(left), *table.shape[1:]))
+    """Combine the middle axes of images x columns x columns x steps."""
+    rows = left @ table.reshape(*table.shape[:2], -1)
+    return np.asarray(right @ rows.reshape(len(table), len(left), *table.shape[2:]))
+
+
+def _outer(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.asarray(left[:, :, None] * right[:, None])
 
 
 @dataclass(frozen=True)
@@ -172,50 +184,71 @@ class _CrossCorrelation:
         own = columns[: tile.n_own].astype(float)
         return *mark_sums(layout, columns.take(order, 0)), own.sum(axis=0), own.T @ own
 
-    def finish(self, sums: Sums) -> tuple[np.ndarray, ...]:
-        table, counts, totals, products = sums
-        kernel, covered, bandwidth = self.grid.smoother(counts)
-        table = (table.reshape(-1, len(kernel)).astype(np.float32) @ kernel).reshape(*table.shape[:2], -1)
-        loadings = self.marks.loadings
+    @property
+    def batch(self) -> int:
+        pairs = max(len(self.marks), len(self.marks.inside)) ** 2
+        return 1 + 250_000 // (
+            max(pairs, self.grid.n_steps) * max(self.grid.n_steps, self.grid.search.n_bins)
+        )
+
+    def finish(self, images: list[Sums]) -> Iterable[tuple[np.ndarray, ...]]:
+        tables = np.array([sums[0] for sums in images], np.float32)
+        counts, totals, products = (np.array([sums[part] for sums in images]) for part in (1, 2, 3))
+        kernels, covered, bandwidths = self.grid.smoother(counts)
+        table = tables.reshape(len(tables), -1, tables.shape[3]) @ kernels
+        table, loadings = table.reshape(*tables.shape[:3], -1), self.marks.loadings
+        k = _pool(loadings, table, loadings)
         with np.errstate(divide="ignore", invalid="ignore"):
-            k = _pool(loadings, table, loadings) / self._expected(table, loadings, totals, products)
-        k[:, :, ~covered] = np.nan
-        shares = self.marks.neighbor_shares(loadings @ totals / totals[: len(self.marks.inside)].sum())
-        return k, summarize(k, self.grid.r, self.grid.steps, covered, shares), covered, np.asarray(bandwidth)
+            k /= self._expected(table, loadings, totals, products, covered)
+        n_cells = totals[:, : len(self.marks.inside)].sum(axis=1, keepdims=True)
+        shares = self.marks.neighbor_shares(totals @ loadings.T / n_cells)
+        return zip(
+            k, summarize(k, self.grid.r, self.grid.steps, covered, shares), covered, bandwidths, strict=True
+        )
 
     def _expected(
-        self, table: np.ndarray, loadings: np.ndarray, totals: np.ndarray, products: np.ndarray
+        self,
+        table: np.ndarray,
+        loadings: np.ndarray,
+        totals: np.ndarray,
+        products: np.ndarray,
+        covered: np.ndarray,
     ) -> np.ndarray:
-        """Return the smoothed sums that random labelling gives on average, NaN where there can be none."""
+        """Return the smoothed sums that random labelling gives on average, NaN where k is undefined."""
         inside = self.marks.inside
         parent = np.concatenate([inside, np.zeros(self.marks.n_numeric)], dtype=np.float32)[None]
         moving = loadings * np.concatenate([inside, np.ones(self.marks.n_numeric)])
-        n, sums = parent[0] @ totals, moving @ totals
-        all_pairs = np.outer(sums, sums)
-        distinct = all_pairs - moving @ products @ moving.T
-        possible = distinct > 1e-9 * all_pairs
-        chance = possible * (
-            distinct / max(n * (n - 1), 1)
-            if self.grid.estimator == "unbiased"
-            else all_pairs / max(n, 1) ** 2
-        )
-        among = _pool(parent, table, parent)
+        n, sums = totals @ parent.T, totals @ moving.T
+        means = sums / np.maximum(n, 1)
+        distinct = _outer(sums, sums) - moving @ products @ moving.T
+        possible = distinct > 1e-9 * _outer(sums, sums)
+        unbiased = self.grid.estimator == "unbiased"
+        chance = distinct / np.maximum(n * (n - 1), 1)[:, None] if unbiased else _outer(means, means)
+        among = np.where(covered[:, None, None], _pool(parent, table, parent), np.float32(np.nan))
         if inside.all():
-            return np.where(possible, chance, np.nan).astype(np.float32)[:, :, None] * among
-        still, means = (loadings - moving).astype(np.float32), (sums / max(n, 1)).astype(np.float32)
-        base = _pool(still, table, still)
-        outward, inward = _pool(parent, table, still), _pool(still, table, parent)
-        expected = (
-            base
-            + means[:, None, None] * outward
-            + means[:, None] * inward
-            + chance.astype(np.float32)[:, :, None] * among
+            return np.where(possible, chance, np.nan).astype(np.float32)[..., None] * among
+
+        # Pairs have none, one or both of their cells in the parent population.
+        still = (loadings - moving).astype(np.float32)
+        neither, first, second = (
+            _pool(still, table, still),
+            _pool(parent, table, still),
+            _pool(still, table, parent),
         )
-        # The ratio needs a pair of the parent population within about two bandwidths.
-        has = sums > 0
-        support = base + has[:, None, None] * outward + has[:, None] * inward + possible[:, :, None] * among
-        expected[(support < 0.1) | np.outer(self.marks.fixed, self.marks.fixed)[:, :, None]] = np.nan
-        return np.asarray(expected)
+
+        def total(one: np.ndarray, both: np.ndarray) -> np.ndarray:
+            return np.asarray(
+                neither
+                + one[:, :, None, None] * first
+                + one[:, None, :, None] * second
+                + both[..., None] * among
+            )
+
+        # The ratio needs a pair of the baseline within about two bandwidths.
+        undefined = (total(sums > 0, possible) < 0.1) | np.outer(self.marks.fixed, self.marks.fixed)[
+            :, :, None
+        ]
+        return np.where(undefined, np.nan, total(means, chance * possible))
 
 
 def _abundance(

@@ -32,7 +32,7 @@ class Envelopes:
 
 
 class _Deck(NamedTuple):
-    """The (a, b) values of an image's movable cells. Where `ends` isn't empty, each value stands for a run."""
+    """The (a, b) values of an image's movable cells. With `ends`, each value stands for a run."""
 
     size: int
     values: np.ndarray
@@ -135,6 +135,7 @@ class _Envelope:
     n_perms: int
     alpha: float
     seed: int
+    batch: int = 1
 
     def count(self, tile: Tile) -> Sums:
         image, values, ranks, deck, defined = tile.extra
@@ -161,9 +162,12 @@ class _Envelope:
             parts.append(sums[:, : len(batch)])
         return np.hstack([sums[:, -3:], *parts]), counts[: layout.n_bins], defined
 
-    def finish(self, sums: Sums) -> tuple[np.ndarray, float]:
+    def finish(self, images: list[Sums]) -> list[tuple[np.ndarray, float]]:
+        return [self._test(sums) for sums in images]
+
+    def _test(self, sums: Sums) -> tuple[np.ndarray, float]:
         table, counts, defined = sums
-        smoothed = (table.T @ self.grid.smoother(counts)[0])[:, defined]
+        smoothed = (table.T @ self.grid.smoother(counts[None])[0][0])[:, defined]
         curves = (np.delete(smoothed, [1, 2], axis=0) / (smoothed[1] + smoothed[2])).astype(np.float32)
         bounds = np.full((3, self.grid.n_steps), np.nan)
         if not defined.any():
@@ -182,7 +186,9 @@ def _deck(values: np.ndarray, estimator: str) -> _Deck:
     excess = chance - means.prod() if estimator == "unbiased" else 0.0
     if not ((values == 0) | (values == 1)).all():
         return _Deck(n, values, np.zeros(0, np.uint64), means, excess)
-    ends = np.bincount((values @ np.float32([2, 1])).astype(int), minlength=4).cumsum()[:3].astype(np.uint64)
+    ends = (
+        np.bincount((2 * values[:, 0] + values[:, 1]).astype(int), minlength=4).cumsum()[:3].astype(np.uint64)
+    )
     return _Deck(n, np.array([[0, 0], [0, 1], [1, 0], [1, 1]], np.float32), ends, means, excess)
 
 
@@ -218,7 +224,7 @@ def envelopes(
 
     bounds, p = np.full((3, *defined.shape), np.nan, np.float32), np.full(len(images), np.nan)
     method = _Envelope(grid, n_perms, alpha, seed)
-    wanted = images.without(~defined.any(axis=1))
+    wanted = images.without(defined.sum(axis=1) == 0)
     for image, result in over_images(
         method, wanted, extras, grid.r_max, n_jobs=n_jobs, client=client, description="Envelopes"
     ):

@@ -102,7 +102,7 @@ def _distances(
         chance[b] = np.median(draws)
     medians = np.full((len(members), len(members)), np.nan)
     for a in present:
-        medians[a, present] = np.median(nearest[np.ix_(present, cells[a])], axis=1)
+        medians[a, present] = np.median(nearest[:, cells[a]][present], axis=1)
     # A cell that is of both types has one fewer to choose from.
     per_label = np.bincount(labels, minlength=members.shape[1])
     sizes = np.maximum(members @ per_label, 1)

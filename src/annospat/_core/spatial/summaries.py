@@ -29,12 +29,12 @@ _NOISE = 1e-5  # differences in k below this come from rounding
 def summarize(
     k: np.ndarray, r: np.ndarray, steps: slice, covered: np.ndarray, shares: np.ndarray
 ) -> np.ndarray:
-    """Return marks x marks x `SUMMARIES` for one image's curves, all NaN unless it covers the `steps`."""
-    out = np.full((*k.shape[:2], len(SUMMARIES)), np.nan, np.float32)
-    if covered[steps].all():
-        flat = np.require(k, np.float32, "CW").reshape(-1, len(r))
-        _summarize(flat, np.array(r), steps.start, steps.stop, out.reshape(len(flat), -1))
-        out[..., SUMMARIES.index("neighbor_share")] = out[..., SUMMARIES.index("near_mean")] * shares
+    """Return images x marks x marks x `SUMMARIES`, all NaN for an image that doesn't cover the `steps`."""
+    out = np.full((*k.shape[:3], len(SUMMARIES)), np.nan, np.float32)
+    flat = np.require(k, np.float32, ["C", "W"]).reshape(-1, len(r))
+    _summarize(flat, r, steps.start, steps.stop, out.reshape(len(flat), -1))
+    out[..., SUMMARIES.index("neighbor_share")] = out[..., SUMMARIES.index("near_mean")] * shares[:, None]
+    out[~covered[:, steps].all(axis=1)] = np.nan
     return out
 
 

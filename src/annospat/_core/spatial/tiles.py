@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Protocol
@@ -40,12 +40,21 @@ class Method(Protocol):
     def count(self, tile: Tile) -> Sums:
         """Return the tile's share of the sums."""
 
-    def finish(self, sums: Sums) -> Any:
-        """Turn the sums of a whole image into its result."""
+    @property
+    def batch(self) -> int:
+        """How many images to finish at once. Threads take turns at Python, so small steps hold them up."""
+
+    def finish(self, images: list[Sums]) -> Iterable[Any]:
+        """Turn the sums of whole images into their results."""
 
 
 def _work(method: Method, tiles: list[Tile], whole: bool) -> Any:
-    return [method.finish(method.count(tile)) for tile in tiles] if whole else method.count(tiles[0])
+    if not whole:
+        return method.count(tiles[0])
+    results: list[Any] = []
+    for start in range(0, len(tiles), method.batch):
+        results += method.finish([method.count(tile) for tile in tiles[start : start + method.batch]])
+    return results
 
 
 def over_images(
@@ -99,5 +108,5 @@ def over_images(
             continue
         sums = tuple(map(np.add, sums, result)) if sums else result
         if stop == images.starts[image + 1]:
-            yield image, method.finish(sums)
+            yield from zip([image], method.finish([sums]), strict=True)
             sums = ()

@@ -53,7 +53,7 @@ def rank_test(design: Design) -> Outcome:
     p = _contrasts(design, lambda *samples: test(*samples, axis=1).pvalue)
     sizes, omnibus = design.sizes, None
     if design.members.shape[1] > 2:
-        wanted = design.testable.any(axis=1)
+        wanted = np.asarray(design.testable.any(axis=1))
         omnibus = _each_feature(
             lambda *samples: stats.kruskal(*samples, axis=1).pvalue, _samples(design), wanted
         )

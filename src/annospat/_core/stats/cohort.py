@@ -25,12 +25,12 @@ class Units:
         return cls(of_image.ravel(), pairs[:, 0].astype(int), pairs[:, 1].astype(int))
 
     def matched(self, contrast: np.ndarray) -> np.ndarray | None:
-        """Return (group, reference) x patients of the units to pair, or `None` to compare the two as they are.
+        """Return (group, reference) x patients of the units to pair, or `None` if the two are independent.
 
         They are paired unless each group has more patients of its own than the two have in common.
         """
         sides = [np.flatnonzero(self.group == group) for group in contrast]
-        common, *places = np.intersect1d(*(self.patient[side] for side in sides), return_indices=True)
+        common, *places = np.intersect1d(self.patient[sides[0]], self.patient[sides[1]], return_indices=True)
         if len(common) < max(MIN_PATIENTS, min(map(len, sides)) - len(common)):
             return None
         return np.array([side[place] for side, place in zip(sides, places, strict=True)])

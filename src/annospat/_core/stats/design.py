@@ -61,7 +61,7 @@ class Design:
         return np.asarray(groups[self.contrasts[:, 0]] - groups[self.contrasts[:, 1]])
 
     def effects(self) -> np.ndarray:
-        """Return features x contrasts: the differences between weighted means, NaN without enough patients."""
+        """Return features x contrasts: the differences between weighted means, NaN where not testable."""
         totals = self.weights.T @ self.members
         means = (self.weights * self.values).T @ self.members / np.where(totals > 0, totals, 1)
         return np.where(self.testable, means @ self.differences.T, np.nan)
@@ -95,7 +95,7 @@ class Outcome:
 
 
 def average(values: np.ndarray, weights: np.ndarray, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the weighted mean of images x ... in each unit, and the summed weights. NaN counts for nothing."""
+    """Return the weighted mean of images x ... in each unit, and the summed weights. NaN is left out."""
     order = np.argsort(unit, kind="stable")
     starts = np.flatnonzero(np.diff(unit[order], prepend=-1))
     known = ~np.isnan(values)

@@ -34,7 +34,7 @@ def _fit(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> _Fit:
 
 
 def moderate(variances: np.ndarray, df: np.ndarray, trend: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Shrink variances towards a prior that is log-linear in `trend`; return them and their degrees of freedom.
+    """Return variances shrunk towards a prior that is log-linear in `trend`, and their degrees of freedom.
 
     The prior is a scaled inverse chi-square, fitted by the moments of the log variances. The more the
     features differ, the less it counts. With few features there is none.

@@ -36,34 +36,39 @@ def _assignments(sizes: tuple[int, ...], n_perms: int, seed: int) -> tuple[np.nd
     return every.reshape(count, n), least
 
 
-def _residuals(y: np.ndarray, weights: np.ndarray, terms: np.ndarray) -> np.ndarray:
-    """Return what a weighted fit leaves, scaled so that each patient's keeps the variance that it had."""
+def _residuals(y: np.ndarray, weights: np.ndarray, terms: np.ndarray, compared: np.ndarray) -> np.ndarray:
+    """Return what a weighted fit leaves.
+
+    Patients that aren't `compared` get back the variance that the fit took, or the rest would stand out.
+    """
     root = np.sqrt(weights)[:, None]
     basis, scales, _ = np.linalg.svd(terms * root, full_matrices=False)
     basis = basis[:, scales > 1e-8 * scales.max(initial=0)]
-    left = np.maximum(1 - (basis**2).sum(axis=1, keepdims=True), 1e-6)
-    return np.asarray((y - basis @ (basis.T @ (y * root)) / root) / np.sqrt(left))
+    left = np.where(compared, 1, np.maximum(1 - (basis**2).sum(axis=1), 1e-6))
+    return np.asarray((y - basis @ (basis.T @ (y * root)) / root) / np.sqrt(left)[:, None])
 
 
 def _largest_differences(
     y: np.ndarray, weights: np.ndarray, sides: np.ndarray, paired: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the real assignment's standardised difference per step, and each assignment's largest."""
-    weights = (weights / weights.mean()).astype(np.float32)
-    scale = np.sqrt(weights @ y**2)
-    y = (y / np.where(scale > 1e-6, scale, np.inf)).astype(np.float32)
-    if paired:
-        coefficients = sides * weights
-    else:
+    """Return the real assignment's squared, studentised difference per step, and each assignment's largest.
+
+    Each assignment has its own variance, so the test holds its level when one group is the noisier.
+    """
+    weights, y = (weights / weights.mean()).astype(np.float32), y.T.astype(np.float32)
+    squares, ones = y * y + np.float32(1e-12), np.ones((len(weights), 1), np.float32)
+
+    def studentized(sides: np.ndarray) -> np.ndarray:
         group, reference = (sides == 1) * weights, (sides == -1) * weights
-        first, second = (1 / (side @ np.ones((len(weights), 1), np.float32)) for side in (group, reference))
-        coefficients = (group * first - reference * second) / np.sqrt(first + second)
-    parts = [np.abs(y.T @ coefficients[at : at + 1024].T).max(axis=0) for at in range(0, len(sides), 1024)]
-    return np.abs(coefficients[0] @ y), np.concatenate(parts)
+        shares = (group - reference if paired else group / (group @ ones) - reference / (reference @ ones)).T
+        return np.asarray(np.square(y @ shares) / (squares @ np.square(shares)))
+
+    largest = [studentized(sides[at : at + 512]).max(axis=0) for at in range(0, len(sides), 512)]
+    return studentized(sides[:1])[:, 0], np.concatenate(largest)
 
 
 def permutation_test(design: Design, n_perms: int, seed: int, n_jobs: int | None = None) -> Outcome:
-    """Test the largest standardised difference along `values`' last axis, which may have NaN.
+    """Test the largest studentised difference along `values`' last axis, which may have NaN.
 
     Patients of further groups take part once their groups' means are removed, and so are covariates. With
     two groups and no covariates the test is exact. `extras` has the effect and p at each step; those p
@@ -88,10 +93,7 @@ def permutation_test(design: Design, n_perms: int, seed: int, n_jobs: int | None
         slopes, _, rank, _ = np.linalg.lstsq(full, y * np.sqrt(weights)[:, None], rcond=1e-8)
         if covariates.size and not np.linalg.matrix_rank(full[:, 1:], 1e-6) < rank < len(used):
             return
-        if null.shape[1] and (covariates.size or (side == 0).any()):
-            y = _residuals(y, weights, null)
-        elif not design.paired:
-            y = y - weights @ y / weights.sum()
+        y = _residuals(y, weights, null, side != 0) if null.size else y
         if np.abs(y).max(initial=0) < 1e-6:
             return
         sizes = (len(used),) if design.paired else tuple(int((side == s).sum()) for s in (1, -1, 0))

@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from annospat._core.spatial.envelopes import _ROUNDS, _deal, extreme_rank_p
+
+
+def permutations(n, count):
+    keys = np.random.default_rng(0).integers(1 << 63, size=(count, 2 * _ROUNDS), dtype=np.uint64)
+    out, values = np.empty((n, 2, count), np.float32), np.arange(n, dtype=np.float32).repeat(2).reshape(n, 2)
+    _deal(np.arange(n), keys, n, values, np.zeros(0, np.uint64), out)
+    return out[:, 0].astype(int)
+
+
+@given(st.integers(1, 3000))
+def test_dealing_permutes(n):
+    assert (np.sort(permutations(n, 3), axis=0) == np.arange(n)[:, None]).all()
+
+
+@pytest.mark.parametrize("other", [1, 6, 29])
+def test_two_cells_land_anywhere_alike(other):
+    dealt = permutations(30, 60_000)
+    table = np.bincount(dealt[0] * 30 + dealt[other], minlength=900).reshape(30, 30)
+    assert stats.chisquare(table[~np.eye(30, dtype=bool)]).pvalue > 0.001
+
+
+@given(st.integers(0, 999), st.integers(2, 50), st.integers(2, 300))
+def test_extreme_rank_length_matches_its_definition(seed, levels, n):
+    curves = np.random.default_rng(seed).integers(levels, size=(n, 4)).astype(float)
+    ranks = stats.rankdata(curves, axis=0)
+    words = [sorted(row) for row in np.minimum(ranks, n + 1 - ranks).tolist()]
+    np.testing.assert_allclose(
+        extreme_rank_p(curves), [sum(other <= word for other in words) / n for word in words]
+    )
