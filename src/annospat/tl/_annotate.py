@@ -26,9 +26,15 @@ if TYPE_CHECKING:
     from anndata import AnnData
     from distributed import Client
 
+
+def _tmp(p):
+    t = p.features(sample_rows(p.cells.n_cells, 100000, p.rng))
+    return anchored.fit(t, p.rules, gates=np.full(t.shape[1], np.nan), pins=np.full(len(t), -1), rng=p.rng)
+
+
 _METHODS: dict[str, Any] = {
     "anchored": (
-        lambda p: anchored.fit(p.features(sample_rows(p.cells.n_cells, 30000, p.rng)), p.rules),
+        lambda p: _tmp(p),
         "robust",
         0.0,
     ),

@@ -5,13 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..messages import listing
+from .levels import among_brightest, quantile
 
 METHODS = ("robust", "log_unit", "arcsinh", "none")
 
 
+_LOG_SCALE_TOP = 12.0  # log1p of a 16-bit intensity is 11.1
+_USUAL_BEND = 3.1  # arcsinh(top / cofactor), for markers whose background gives no cofactor
+
+
 @dataclass(frozen=True)
 class Transform:
-    """`gain * f(clip((x - offset) / cofactor, low, high))`, with one number per marker in each array."""
+    """`gain * f(clip((x - offset) / cofactor, low, high))`, with one number per marker in each array.
+
+    With `from_log`, `x` is first taken back from a log scale, as `sinh(x)`.
+    """
 
     method: str
     offset: np.ndarray
@@ -19,13 +27,15 @@ class Transform:
     low: np.ndarray
     high: np.ndarray
     gain: np.ndarray
+    from_log: bool
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """Return the features of cells x markers, as a new float32 array."""
-        t = np.subtract(x, self.offset, dtype=np.float32)
+        t = np.subtract(_unlog(x) if self.from_log else x, self.offset, dtype=np.float32)
         if self.method == "none":
             return t
-        t /= self.cofactor
+        with np.errstate(over="ignore"):
+            t /= self.cofactor
         np.maximum(t, self.low, out=t)
         np.minimum(t, self.high, out=t)
         if self.method == "log_unit":
@@ -41,9 +51,8 @@ class Transform:
         """Return the intensities that give features `t`; NaN where a feature depends on the whole cell."""
         if self.method == "log_unit":
             return np.full(t.shape, np.nan)
-        return np.asarray(
-            self.offset + (t if self.method == "none" else self.cofactor * np.sinh(t / self.gain))
-        )
+        x = self.offset + (t if self.method == "none" else self.cofactor * np.sinh(t / self.gain))
+        return np.asarray(np.arcsinh(x) if self.from_log else x)
 
     @property
     def needs_nonnegative(self) -> bool:
@@ -65,8 +74,13 @@ def fit_transform(
 ) -> Transform:
     """Fit a transform to a sample of cells."""
     zeros, ones = np.zeros(x.shape[1]), np.ones(x.shape[1])
+    from_log = False
     if method == "robust":
-        arrays = _robust(x)
+        by_marker = np.ascontiguousarray(x.T, np.float32)
+        ranked = np.sort(by_marker, axis=1)
+        if from_log := is_logged(ranked):
+            by_marker, ranked = _unlog(by_marker), _unlog(ranked)
+        arrays = _robust(by_marker, ranked)
     elif method == "arcsinh":
         if not (cofactor > 0 and 0 <= winsorize[0] < winsorize[1] <= 1):
             raise ValueError(
@@ -79,12 +93,51 @@ def fit_transform(
         arrays = (zeros, cofactor * ones, low if winsorize[0] > 0 else -np.inf * ones, high, ones)
     else:
         arrays = (zeros, ones, -np.inf * ones, np.inf * ones, ones)
-    return Transform(method, *(np.asarray(values, np.float32) for values in arrays))
+    offset, scale, low, high, gain = (np.asarray(values, np.float32) for values in arrays)
+    return Transform(method, offset, scale, low, high, gain, from_log)
 
 
-def _robust(x: np.ndarray) -> tuple[np.ndarray, ...]:
-    low, high = np.quantile(x, [0.01, 0.999], axis=0)
-    high = np.where(high > low, high, x.max(axis=0))
-    span = np.where(high > low, high - low, 1)
-    bend = np.full(x.shape[1], 15.0)
-    return low, span / bend, 0 * bend, 1.5 * bend, 1 / np.arcsinh(bend)
+def _unlog(x: np.ndarray) -> np.ndarray:
+    return np.asarray(np.sinh(np.clip(x, -2 * _LOG_SCALE_TOP, 2 * _LOG_SCALE_TOP)))
+
+
+def is_centered(ranked: np.ndarray) -> bool:
+    """Tell whether markers x sorted cells look like z-scores."""
+    return bool(
+        np.mean((quantile(ranked, 0.01) < 0) & (ranked.mean(axis=1) < 0.1 * ranked.std(axis=1))) > 0.25
+    )
+
+
+def is_logged(ranked: np.ndarray) -> bool:
+    """Tell whether markers x sorted cells went through `arcsinh` or `log1p`, and no centring."""
+    top = quantile(ranked, 0.999)
+    if not 0 < top.max() < _LOG_SCALE_TOP or is_centered(ranked):
+        return False
+    # Small raw values pass the test above too, but sinh would give them tails that no stain has.
+    bright = top > top.max() / 2
+    return bool(np.quantile(np.sinh(quantile(ranked[bright], 0.98)) / np.sinh(top[bright]), 0.75) > 0.2)
+
+
+def _robust(x: np.ndarray, ranked: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Bring each marker from its floor to its top onto 0..1, with a cofactor near its background noise."""
+    floor = quantile(ranked, 0.01)
+    # Background subtraction and CyTOF's jitter scatter empty cells below 0, which is still the floor.
+    if not is_centered(ranked):
+        scattered = (quantile(ranked, 0.1) > 0.95 * floor) & (quantile(ranked, 0.75) >= 0)
+        floor = np.where((floor < 0) & scattered, 0, floor)
+    background = np.quantile(quantile(among_brightest(x), 0.84), 0.15, axis=1)
+    noise = np.maximum(np.minimum(background, quantile(ranked, 0.84)) - floor, 0)
+
+    # For a marker of under 0.1% of the cells the usual top is still noise, so look further up.
+    top = quantile(ranked, 0.999)
+    top = np.maximum(top, np.minimum(floor + 10 * noise, ranked[:, -min(10, ranked.shape[1])]))
+    top = np.where(top > floor, top, ranked[:, -1])
+    span = np.where(top > floor, top - floor, 1)
+
+    # One marker's noise is a rough guide, so each leans on the panel's. Denoised panels have none.
+    noisy = noise > 1e-3 * span
+    own = np.where(noisy, np.minimum(np.arcsinh(span / np.maximum(noise, 1e-3 * span)), 6), _USUAL_BEND)
+    panel = np.median(own[noisy]) if noisy.any() else _USUAL_BEND
+    extra = np.minimum(0.7 * panel + 0.3 * own - _USUAL_BEND, 2) * noisy.mean() ** 2
+    bend = np.maximum(_USUAL_BEND + extra, 0.05)
+    return floor, span / np.sinh(bend), 0 * bend, 2 * np.sinh(bend), 1 / bend

@@ -1,0 +1,1 @@
+"""Accuracy, time and memory of annospat, beside the peers that are installed."""

@@ -1,0 +1,120 @@
+"""The anchored mixture: Gaussian profiles over the whole panel, held to the marker rules at every step."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .evidence import Evidence, Sample, row_sums, sigmoid
+from .weights import Weights
+
+# Run to convergence, the profiles follow the density and leave the types that the rules describe.
+_N_STEPS = 4
+_PINNED = 50  # a pinned cell's least weight in its type's profile, in cells
+_BARRED = 1e4
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """A fit. `probabilities` is (types, then Unknown) x cells; `absence` is the log odds of each type's."""
+
+    probabilities: Any
+    absence: Any
+    seeds: Any
+    gates: Any
+
+
+def _softmax(scores: Any) -> Any:
+    # The floor keeps float32 clear of subnormal numbers, on which matrix products crawl.
+    odds = np.exp(np.maximum(scores - np.max(scores, axis=0), -30))
+    return odds / np.sum(odds, axis=0)
+
+
+def fit_mixture(sample: Sample, weights: Weights, barred: np.ndarray) -> Mixture:
+    """Fit one component per type, and free ones for what the list leaves out.
+
+    `barred` is types x cells, or types x 1: where a type is ruled out.
+    """
+    evidence = Evidence(sample, weights)
+    n_types = len(sample.signs)
+    n_free = len(evidence.free_scores)
+    offset = _BARRED * barred.astype(np.float32)
+    rates, absence, doubt = evidence.seed_rates, 0, 0
+    drift = sigmoid(weights("drift", length=evidence.length))
+    members = sizes = shown = None
+
+    for step in range(_N_STEPS):
+        stated = evidence.stated(rates)
+        if step == 1:
+            absence = _absence(evidence, members[:n_types], shown)
+            doubt = 10 * np.exp(weights("absent_cost")) * sigmoid(absence - 2) * ~sample.is_parent[:, None]
+        rules = np.concatenate([stated + evidence.implied(rates) - doubt - offset, evidence.free_scores])
+        scores = rules + _profiles(evidence, members, sizes) if step else rules
+
+        # Cells that break a type's rule count less towards its profile, which stops it from wandering.
+        held = drift + (1 - drift) * sigmoid(stated + 2.4)
+        members = _softmax(scores) * sample.counts
+        members = _pin(np.concatenate([members[:n_types] * held, members[n_types:]]), sample)
+        sizes = row_sums(members) + 0.01
+        shown = members @ evidence.lit.T
+        rates = (shown[:n_types] + 3 * evidence.seed_rates) / (sizes[:n_types] + 3)
+
+    posterior = _softmax(scores * np.exp(weights("sharpness")))
+    adoption = _adoption(evidence, rules[: n_types + 1], members[n_types:] / sizes[n_types:], sizes[:n_types])
+    adopted = (adoption @ posterior[n_types:]) * ~barred
+    named = posterior[:n_types] + adopted
+    unknown = np.maximum(np.sum(posterior[-n_free:], axis=0) - np.sum(adopted, axis=0), 0)
+    return Mixture(
+        np.concatenate([named, unknown[None]]), absence[:, 0], evidence.n_seeds[:, 0], evidence.gates
+    )
+
+
+def _pin(members: Any, sample: Sample) -> Any:
+    free = sample.pins < 0
+    if free.all():
+        return members
+    pinned = (np.arange(len(members))[:, None] == sample.pins).astype(np.float32)
+    return members * free + pinned * np.maximum(_PINNED / (row_sums(pinned) + 4), 1)
+
+
+def _profiles(evidence: Evidence, members: Any, sizes: Any) -> Any:
+    """Return components x cells: the log density under one shared covariance, and the log abundance."""
+    weights, d = evidence.weights, evidence.d
+    means = members @ d.T / sizes
+    scatter = (d * np.sum(members, axis=0)) @ d.T - (means * sizes).T @ means
+    ridge = np.exp(weights("ridge", denoised=evidence.denoised) - 5)
+    slopes = np.linalg.solve(scatter / evidence.total + ridge * np.eye(len(d), dtype=np.float32), means.T).T
+    strength = 0.5 * np.exp(weights("profile", denoised=evidence.denoised))
+    abundance = weights("abundance") * (np.log(sizes / evidence.total + 1e-3) + 2.5)
+    return (strength * slopes) @ d + (abundance - 0.5 * strength * row_sums(slopes * means))
+
+
+def _absence(evidence: Evidence, members: Any, shown: Any) -> Any:
+    """Return the log odds that a type's cells are only noise, or spill-over on cells of other types."""
+    kept = (row_sums(members * evidence.fit) + 0.1) / (evidence.n_seeds + 1)
+    owned = evidence.of_signature(shown[: len(members)] / (np.sum(shown, axis=0) + 1))
+    return 2 * evidence.weights(
+        "absent",
+        alone=evidence.alone,
+        lift=evidence.least_lift,
+        typical=evidence.of_signature(evidence.typical),
+        depth=evidence.of_signature(evidence.depth),
+        noise=evidence.of_signature(evidence.noise),
+        kept=np.log(kept + 0.01) + 0.7,
+        owned=np.log(owned + 0.02) + 0.7,
+        denoised=evidence.denoised,
+    )
+
+
+def _adoption(evidence: Evidence, rules: Any, free_members: Any, sizes: Any) -> Any:
+    """Return types x free components: the chance that a free one is only a state or a dim part of a type."""
+    odds = 2 * evidence.weights(
+        "adoption",
+        rule=np.log(_softmax(rules)[:-1] @ free_members.T + 0.01) + 1,
+        signature=np.log(evidence.first_signature @ (evidence.shown @ free_members.T) + 0.02) + 1,
+        size=(np.log(sizes / evidence.total + 1e-3) + 2) / 1.5,
+        length=evidence.length,
+    )
+    return _softmax(np.concatenate([odds, np.zeros((1, len(free_members)), np.float32)]))[:-1]
