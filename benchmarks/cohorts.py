@@ -7,7 +7,7 @@ The sections that shuffle many times read a statistic once and call the code beh
 
 import argparse
 import os
-import time
+import sys
 import warnings
 from dataclasses import replace
 from functools import cache
@@ -22,6 +22,8 @@ from annospat._store.comparison import Settings
 from annospat.tl._compare import chosen_features, compare_measure
 from annospat.tl._measures import N_SHUFFLES, SHUFFLED, SOURCES, measure
 from annospat.tl._patients import Cohort
+
+from .curves import seconds
 
 COHORTS = {"Damond": "cohort_damond_t1d", "Schürch": "cohort_schuerch_crc", "Keren": "cohort_keren_tnbc"}
 ENDOCRINE = {"endocrine": ["alpha", "beta", "delta", "gamma"]}
@@ -103,14 +105,13 @@ def findings(scale):
             "higher, p < 0.001",
             found,
         )
-    asp.tl.heterogeneity(keren, library_key="image")
-    asp.tl.compare(keren, "condition", sample_key="patient", statistic="heterogeneity")
-    row = asp.get.comparison(keren).iloc[0]
-    yield (
-        "The same: heterogeneity score",
-        "",
-        f"{row['mean_group']:.1f} against {row['mean_reference']:.1f}, p = {row['p']:.1g}",
-    )
+    keren.obs["lineage"] = keren.obs["cell_type"] == "Tumor"
+    for key, what in [("cell_type", "16 types"), ("lineage", "tumour and the rest")]:
+        asp.tl.heterogeneity(keren, key, library_key="image")
+        asp.tl.compare(keren, "condition", sample_key="patient", statistic="heterogeneity")
+        row = asp.get.comparison(keren).iloc[0]
+        found = f"{row['mean_group']:.1f} against {row['mean_reference']:.1f}, p = {row['p']:.1g}"
+        yield f"The same: heterogeneity score, {what}", "", found
 
 
 def conditions(scale):
@@ -244,7 +245,7 @@ def rivals(scale):
 
 def power(scale):
     cases = [("mean", test) for test in TESTS] + [("near_mean", "linear")]
-    for effect in (0, 0.5, 1, 2, 4):
+    for effect in (0, 0.5, 1, 2):
         found, scaled = {case: [] for case in cases}, {fold: [] for fold in (1.1, 1.25, 1.5, 2)}
         for seed in range(int(50 * scale)):
             adata = simulate(seed, effect)
@@ -275,19 +276,10 @@ def power(scale):
             )
 
 
-def _seconds(call):
-    times = []
-    for _ in range(4):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
 def speed(scale):
     adata = load("Damond")
-    curves = _seconds(lambda: asp.tl.mark_crosscorr(adata, library_key="image"))
-    ours = curves + _seconds(lambda: asp.tl.compare(adata, "condition", sample_key="patient"))
+    curves = seconds(lambda: asp.tl.mark_crosscorr(adata, library_key="image"))
+    ours = curves + seconds(lambda: asp.tl.compare(adata, "condition", sample_key="patient"))
     found = f"{ours:.2f} s"
     try:
         import squidpy
@@ -298,14 +290,14 @@ def speed(scale):
             adata[adata.obs["image"] == name].copy() for name in adata.obs["image"].cat.categories[::12]
         ]
         found += (
-            f" against {_seconds(lambda: [squidpy.gr.co_occurrence(i, 'cell_type') for i in images]):.2f} s"
+            f" against {seconds(lambda: [squidpy.gr.co_occurrence(i, 'cell_type') for i in images]):.2f} s"
         )
     yield "Damond, 120 images, curves to comparison", "less than squidpy on 10 images", found
-    envelope = _seconds(lambda: asp.tl.envelope(adata, "acinar", "ductal"))
+    envelope = seconds(lambda: asp.tl.envelope(adata, "acinar", "ductal"))
     yield "Damond, an envelope of 199 permutations", "≤ 20x the curves", f"{envelope / curves:.1f}x"
     image = asp.datasets.pancreas(8000, 1)
-    curves = _seconds(lambda: asp.tl.mark_crosscorr(image, "true_type", library_key=None))
-    envelope = _seconds(lambda: asp.tl.envelope(image, "CD8 T", "Beta"))
+    curves = seconds(lambda: asp.tl.mark_crosscorr(image, "true_type", library_key=None))
+    envelope = seconds(lambda: asp.tl.envelope(image, "CD8 T", "Beta"))
     yield "One image of 8,000 cells, the same", "≤ 20x the curves", f"{envelope / curves:.1f}x"
 
 
@@ -315,7 +307,7 @@ SECTIONS = {
 }
 
 
-def main(arguments=None):
+def main(arguments=()):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"of {', '.join(SECTIONS)}")
     parser.add_argument("--quick", action="store_true", help="a fifth of the repeats")
@@ -332,4 +324,4 @@ def main(arguments=None):
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -109,7 +109,7 @@ def _terms(adata: AnnData, origin: Origin, key: str, units: Units) -> np.ndarray
 
 @dataclass(frozen=True)
 class Values:
-    """Units x features. `tested` is 0 where `weight` is; `trend` predicts each feature's log variance."""
+    """Units x features. `tested` is 0 where `weight` is; `trend` is features x predictors of variance."""
 
     value: np.ndarray
     tested: np.ndarray
@@ -117,6 +117,25 @@ class Values:
     n_images: np.ndarray
     image_weights: np.ndarray
     trend: np.ndarray
+
+
+def _trend(measure: Measure, units: Units, weights: np.ndarray) -> np.ndarray:
+    """Return two logs that foretell a feature's variance between patients, without looking at it.
+
+    One is how few cells it rests on, the other how much it varies between the images of a patient.
+    """
+    used = weights > 0
+    scarcity = (used[:, :, None] / np.maximum(measure.n_cells, 1)).sum(axis=(0, 2)) / np.maximum(
+        used.sum(axis=0), 1
+    )
+    values = measure.transform(measure.scores)
+    means, totals = average(values, weights, units.of_image)
+    df = used.sum(axis=0) - (totals > 0).sum(axis=0)
+    variances = np.nansum(weights * (values - means[units.of_image]) ** 2, axis=0) / np.maximum(df, 1)
+    varies = (df > 0) & (variances > 1e-12)
+    usual = np.median(variances[varies]) if varies.any() else 1
+    within = np.log(np.maximum(variances / usual, 1e-3)) * df / (df + 2)
+    return np.column_stack([np.log(scarcity + 1e-9), within])
 
 
 def patient_values(measure: Measure, units: Units, min_cells: int, test: str) -> Values:
@@ -134,18 +153,11 @@ def patient_values(measure: Measure, units: Units, min_cells: int, test: str) ->
         tested = tested - center(np.ma.masked_invalid(draws), axis=0).filled(np.nan)
     known = ~np.isnan(tested)
     weight = totals / (1 + _BETWEEN_PATIENTS * totals) if weighted else totals if test == "chi2" else 1.0
-    noise = (usable / np.maximum(measure.n_cells, 1).transpose(2, 0, 1)).sum(axis=(0, 1)) / np.maximum(
-        usable.sum(axis=0), 1
-    )
-    # Where all features rest on the same cells, as shares do, their level predicts their variance.
-    trend = (
-        np.log(noise + 1e-9) if (measure.b >= 0).all() else np.log(np.abs(np.nansum(tested, axis=0)) + 1e-3)
-    )
     return Values(
         average(measure.values, weights, units.of_image)[0],
         np.where(known, tested, 0),
         known * weight,
         known * average(measure.scores, usable, units.of_image)[1].astype(int),
         weights,
-        trend,
+        _trend(measure, units, weights),
     )

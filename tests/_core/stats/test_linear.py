@@ -34,11 +34,11 @@ def test_one_feature_is_weighted_least_squares():
 def test_moderation_recovers_the_prior():
     rng = np.random.default_rng(0)
     trend = rng.normal(size=20_000)
-    true = np.exp(trend) * 8 / rng.chisquare(8, 20_000)
+    true = np.exp(trend) * 4 / rng.chisquare(4, 20_000)
     seen = true * rng.chisquare(6, 20_000) / 6
     moderated, df = moderate(seen, np.full(20_000, 6), trend)
-    assert df[0] == pytest.approx(14, abs=0.6)
-    np.testing.assert_allclose(moderated, (6 * seen + 8 * np.exp(trend)) / 14, rtol=0.08)
+    assert df[0] == pytest.approx(10, abs=0.6)
+    np.testing.assert_allclose(moderated, (6 * seen + 4 * np.exp(trend)) / 10, rtol=0.08)
 
 
 def test_moderated_p_values_are_uniform():

@@ -10,6 +10,8 @@ from scipy import special
 from .design import MIN_PATIENTS, Design, Outcome
 
 _MIN_FOR_PRIOR, _MIN_FOR_TREND = 5, 15
+# Bounds how far a feature that is noisier than its likes can be talked down, and so its rate of false hits.
+_MAX_PRIOR_DF = 6
 _ROUNDING = 1e-6  # values come from single precision
 
 
@@ -49,7 +51,7 @@ def moderate(variances: np.ndarray, df: np.ndarray, trend: np.ndarray) -> tuple[
     excess = (
         np.sum((logs - terms[usable] @ slopes) ** 2) / (len(logs) - rank) - special.polygamma(1, half).mean()
     )
-    candidates = np.geomspace(0.01, half.sum(), 400)
+    candidates = np.geomspace(0.01, _MAX_PRIOR_DF / 2, 200)
     prior_half = np.interp(-excess, -special.polygamma(1, candidates), candidates)
     prior = np.exp(terms @ slopes + special.digamma(prior_half) - np.log(prior_half))
     total = df + 2 * prior_half
