@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from .annotation import model_keys
+from .columns import write_columns
+from .fields import check_version
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -37,14 +39,6 @@ def _with_text_index(table: pd.DataFrame) -> pd.DataFrame:
     return table.set_axis(pd.RangeIndex(len(table)).astype(str))
 
 
-def write_labels(adata: AnnData, key: str, labels: pd.Categorical) -> None:
-    """Store a column of labels. Colours follow categories by position, so the old ones go."""
-    obs = adata.obs.copy(deep=False) if isinstance(adata.obs, pd.DataFrame) else adata.obs.to_memory()
-    obs[key] = labels
-    adata.obs = obs
-    adata.uns.pop(f"{key}_colors", None)
-
-
 def write_cluster_names(
     adata: AnnData,
     key: str,
@@ -53,7 +47,7 @@ def write_cluster_names(
     params: Mapping[str, Any],
 ) -> None:
     """Store each cell's name, and the tables that explain it."""
-    write_labels(adata, key, labels)
+    write_columns(adata, {key: labels})
     adata.uns[key] = _entry(params, **{name: _with_text_index(table) for name, table in tables.items()})
 
 
@@ -68,3 +62,13 @@ def write_states(
     """Store cells x states. The names are kept as values, since a column name can't hold a slash."""
     adata.obsm[key] = scores
     adata.uns[key] = _entry(params, states=np.array(states, object), loadings=_with_text_index(loadings))
+
+
+def read_states(adata: AnnData, key: str) -> pd.DataFrame:
+    """Return cells x states."""
+    entry = adata.uns.get(key)
+    if not (isinstance(entry, Mapping) and {"states", "loadings"} <= entry.keys() and key in adata.obsm):
+        raise ValueError(f"uns[{key!r}] and obsm[{key!r}] hold no states. Run annospat.tl.cell_states first.")
+    check_version(entry, key, FORMAT_VERSION)
+    names = list(map(str, entry["states"]))
+    return pd.DataFrame(np.array(adata.obsm[key]), index=adata.obs_names, columns=names)

@@ -6,6 +6,7 @@ from ._comparison import comparison_values as comparison_values
 from ._curves import curves as curves
 from ._curves import envelopes as envelopes
 from ._curves import summaries as summaries
+from ._states import states as states
 from ._tables import composition as composition
 from ._tables import heterogeneity as heterogeneity
 from ._tables import heterogeneity_regression as heterogeneity_regression
