@@ -5,16 +5,17 @@ from __future__ import annotations
 import errno
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 import annospat as asp
 
-from ..io.atomic import check_room, whole_files
+from ..io.atomic import whole_files
+from ..io.h5ad import draft_h5ad
 from ._session import say
 
 if TYPE_CHECKING:
@@ -27,10 +28,6 @@ SUMMARIES = "summaries.csv"
 COMPARISON = "comparison.csv"
 REPORT = "report.html"
 MARKERS = "markers.yml"
-
-_BYTES_PER_TEXT = 64
-_BYTES_PER_ELEMENT = 2_048
-_BYTES_PER_FILE = 200_000
 
 
 @contextmanager
@@ -55,27 +52,10 @@ def outputs(names: Sequence[str], inputs: Sequence[str], *, folder: Path, force:
         say(f"Warning: {folder} also holds {', '.join(older)}, from an earlier run.", err=True)
 
 
-def _most_bytes(adata: AnnData, *, with_cells: bool) -> int:
-    """Return a little more than an `.h5ad` takes."""
-
-    def size(value: Any) -> int:
-        if isinstance(value, Mapping):
-            return sum(map(size, value.values()))
-        if hasattr(value, "memory_usage"):
-            texts = 1 + sum(dtype.kind == "O" and dtype != "category" for dtype in value.dtypes)
-            return int(value.memory_usage(index=False).sum()) + len(value) * texts * _BYTES_PER_TEXT
-        parts = (value.data, value.indices, value.indptr) if hasattr(value, "indptr") else (value,)
-        return _BYTES_PER_ELEMENT + sum(int(getattr(part, "nbytes", 0)) for part in parts)
-
-    layers = [layer for name, layer in adata.layers.items() if name is not None]
-    per_cell = [adata.X, adata.obs, adata.obsm, adata.obsp, *layers, getattr(adata.raw, "X", None)]
-    return _BYTES_PER_FILE + sum(map(size, [adata.uns, adata.var, *(per_cell if with_cells else ())]))
-
-
 def write(adata: AnnData, names: Sequence[str], drafts: Path, obs: Sequence[str] = ()) -> None:
     """Draft the named files. `obs` are further columns for the labels."""
     writers = {
-        CELLS: adata.write_h5ad,
+        CELLS: lambda path: draft_h5ad(adata, path),
         LABELS: lambda path: asp.write_labels(adata, path, obs=obs),
         MODEL: lambda path: asp.write_model(adata, path),
         SUMMARIES: lambda path: asp.write_csv(asp.get.summaries(adata), path),
@@ -84,8 +64,6 @@ def write(adata: AnnData, names: Sequence[str], drafts: Path, obs: Sequence[str]
     }
     for name in names:
         try:
-            if name in (CELLS, MODEL):
-                check_room(drafts, _most_bytes(adata, with_cells=name == CELLS))
             writers[name](drafts / name)
         except (OSError, RuntimeError) as error:
             # HDF5 wraps the system's reason in several lines of its own.

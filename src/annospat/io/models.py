@@ -10,6 +10,7 @@ import pandas as pd
 
 from .._store import annotation as store
 from .atomic import whole_file
+from .h5ad import draft_h5ad
 
 
 def write_model(adata: anndata.AnnData, path: str | os.PathLike[str], *, key: str = "cell_type") -> None:
@@ -35,7 +36,7 @@ def write_model(adata: anndata.AnnData, path: str | os.PathLike[str], *, key: st
     markers = store.read_model(adata, key).rules.markers
     model = anndata.AnnData(var=pd.DataFrame(index=list(markers)), uns={key: store.read_entry(adata, key)})
     with whole_file(path) as draft:
-        model.write_h5ad(draft)
+        draft_h5ad(model, draft)
 
 
 def read_model_file(path: str | os.PathLike[str]) -> anndata.AnnData:
