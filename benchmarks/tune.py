@@ -40,7 +40,8 @@ class Cells:
         self.tissue = tissue.cells(rows)
 
     def fit(self, markers, weights):
-        sample, _ = anchored.with_rules(self.sample, as_markers(markers).match(list(self.tissue.x)))
+        rules = as_markers(markers).match(list(self.tissue.x))
+        sample = anchored.with_rules(self.sample, rules, np.arange(len(markers)))
         return mixture.fit_mixture(sample, weights, np.zeros((len(markers), 1), bool))
 
 

@@ -14,6 +14,7 @@ from .._core.annotation.model import Model
 from .._core.annotation.rules import UNKNOWN, Rules
 from .._core.annotation.transform import Transform
 from .._core.messages import listing
+from .columns import write_columns
 from .fields import check_version, from_entry, to_entry
 
 if TYPE_CHECKING:
@@ -30,6 +31,12 @@ class Labels:
     classes: np.ndarray
     confidence: np.ndarray
     status: np.ndarray
+
+    def pin(self, rows: np.ndarray, classes: np.ndarray) -> None:
+        """Give some cells the classes that the user is sure of."""
+        self.probabilities[rows] = np.eye(self.probabilities.shape[1], dtype=np.float32)[classes]
+        self.classes[rows], self.confidence[rows] = classes, 1
+        self.status[rows] = classes == self.probabilities.shape[1] - 1
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,14 @@ def _is_model(entry: object) -> bool:
 def model_keys(adata: AnnData) -> list[str]:
     """Return the keys of `uns` that hold a model."""
     return [key for key, entry in adata.uns.items() if _is_model(entry)]
+
+
+def check_key(adata: AnnData, key: str, inputs: set[str | None]) -> None:
+    """Refuse a `key_added` that can't be saved, or under which results would replace the call's `inputs`."""
+    if not isinstance(key, str) or not key or "/" in key:
+        raise ValueError(f"key_added={key!r} can't name a column in an .h5ad file. Pass a name without '/'.")
+    if key in inputs or read_normalization(adata, key):
+        raise ValueError(f"key_added={key!r} would overwrite one of the inputs. Choose another name.")
 
 
 def read_entry(adata: AnnData, key: str) -> Mapping[str, Any]:
@@ -125,17 +140,10 @@ def write_annotation(
     }
     earlier = read_rules(adata, key)
     stale = [f"{key}_level{level + 1}" for level in range(len(labels_by_level(earlier)) if earlier else 0)]
-    obs = adata.obs.copy(deep=False) if isinstance(adata.obs, pd.DataFrame) else adata.obs.to_memory()
-    obs = obs.drop(columns=stale, errors="ignore") if stale else obs
-    for name, values in columns.items():
-        obs[name] = values
 
-    adata.obs = obs
+    write_columns(adata, columns, drop=stale)
     adata.obsm[f"{key}_probability"] = labels.probabilities
     adata.uns[key] = entry
-    for name in columns:
-        # Colours follow the categories by position, so the old ones would land on other types.
-        adata.uns.pop(f"{name}_colors", None)
 
 
 def write_normalization(adata: AnnData, key: str, layer: Any, normalization: Normalization) -> None:

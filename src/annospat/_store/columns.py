@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -33,6 +34,26 @@ def categorical(adata: AnnData, key: str, *, allow_missing: bool = False) -> pd.
     if not counts[1:].all():
         values = values.set_categories(values.categories[counts[1:] > 0])
     return values.rename_categories([str(name) for name in values.categories]).as_unordered()
+
+
+def write_columns(adata: AnnData, columns: Mapping[str, Any], drop: Sequence[str] = ()) -> None:
+    """Set columns of `obs` in one step, and remove those in `drop`."""
+    obs = adata.obs.copy(deep=False) if isinstance(adata.obs, pd.DataFrame) else adata.obs.to_memory()
+    for name in set(drop).intersection(obs.columns).difference(columns):
+        del obs[name]
+    for name, values in columns.items():
+        obs[name] = values
+    adata.obs = obs
+    for name in (*columns, *drop):
+        # Colours follow the categories by position, so the old ones would land on other types.
+        adata.uns.pop(f"{name}_colors", None)
+
+
+def target(adata: AnnData, copy: bool) -> AnnData:
+    """Return the AnnData that a call writes to."""
+    if not copy:
+        return adata
+    return adata.to_memory(copy=True) if adata.isbacked else adata.copy()
 
 
 def positions(adata: AnnData, spatial_key: str = "spatial") -> np.ndarray:

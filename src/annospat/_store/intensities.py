@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -23,18 +23,43 @@ Result = TypeVar("Result")
 BLOCK_ROWS = 16_384
 
 
+def sample_rows(population: int | np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw at most `size` rows, ascending, from a number of cells or from ascending rows."""
+    count = population if isinstance(population, int) else len(population)
+    drawn = np.arange(count) if count <= size else np.sort(rng.choice(count, size, replace=False))
+    return drawn if isinstance(population, int) else population[drawn]
+
+
 def dense(block: Any) -> np.ndarray:
     """Return a block as a C-ordered float32 array. It may share memory with its source: don't write."""
     with np.errstate(over="ignore"):
         return np.ascontiguousarray(block.toarray() if sparse.issparse(block) else block, dtype=np.float32)
 
 
-def _on_dense(function: Callable[..., Result], block: Any, *extras: Any) -> Result:
-    return function(dense(block), *extras)
+def _narrow(picked: tuple[int, ...] | None, block: Any) -> np.ndarray:
+    return dense(block) if picked is None else dense(block).take(picked, axis=1)
 
 
-def _pick(block: Any, rows: np.ndarray) -> np.ndarray:
-    return dense(block.tocsr()[rows] if sparse.issparse(block) else block[rows])
+def _on_dense(
+    function: Callable[..., Result], picked: tuple[int, ...] | None, block: Any, *extras: Any
+) -> Result:
+    return function(_narrow(picked, block), *extras)
+
+
+def _pick(picked: tuple[int, ...] | None, block: Any, rows: np.ndarray) -> np.ndarray:
+    return _narrow(picked, block.tocsr()[rows] if sparse.issparse(block) else np.take(block, rows, axis=0))
+
+
+def _finite_block(function: Callable[[np.ndarray], np.ndarray], block: Any) -> np.ndarray:
+    values = dense(block)
+    if not np.isfinite(values).all():
+        raise ValueError("The intensities have NaN or infinite values. Drop those cells, or fill them in.")
+    return function(values)
+
+
+def if_finite(function: Callable[..., Result], block: np.ndarray, *extras: Any) -> Result | None:
+    """Return `function(block, *extras)`, or `None` if the block has a NaN or an infinite value."""
+    return function(block, *extras) if np.isfinite(block.min()) and np.isfinite(block.max()) else None
 
 
 def _count_not_finite(block: np.ndarray) -> np.ndarray:
@@ -50,6 +75,7 @@ class Intensities:
     source: str
     n_jobs: int | None = None
     client: Client | None = None
+    picked: tuple[int, ...] | None = None
 
     @classmethod
     def of(
@@ -76,6 +102,12 @@ class Intensities:
             # Rows can't be cut cheaply from the other sparse layouts.
             matrix = (matrix if sparse.issparse(matrix) else matrix.to_memory()).tocsr()
         return cls(matrix, tuple(map(str, adata.var_names)), source, n_jobs, client)
+
+    def only(self, indices: list[int]) -> Intensities:
+        """Return access to some markers, in the given order."""
+        if indices == list(range(len(self.markers))):
+            return self
+        return replace(self, markers=tuple(self.markers[index] for index in indices), picked=tuple(indices))
 
     @property
     def n_cells(self) -> int:
@@ -107,7 +139,7 @@ class Intensities:
         slices = self.slices
         tasks = ((block, *(values[rows] for values in per_cell)) for rows, block in self._blocks())
         results = spread(
-            partial(_on_dense, function),
+            partial(_on_dense, function, self.picked),
             tasks,
             n_jobs=self.n_jobs,
             client=self.client,
@@ -119,13 +151,14 @@ class Intensities:
     def take(self, rows: np.ndarray) -> np.ndarray:
         """Return the given rows, which must ascend, as float32. They are checked to be finite."""
         if isinstance(self.matrix, np.ndarray) or sparse.issparse(self.matrix):
-            taken = dense(self.matrix[rows])
+            taken = _pick(self.picked, self.matrix, rows)
         else:
             wanted = (
                 (block, rows[slice(*np.searchsorted(rows, [part.start, part.stop]))] - part.start)
                 for part, block in self._blocks()
             )
-            taken = np.concatenate(list(spread(_pick, wanted, n_jobs=self.n_jobs, client=self.client)))
+            parts = spread(partial(_pick, self.picked), wanted, n_jobs=self.n_jobs, client=self.client)
+            taken = np.concatenate(list(parts))
         if not np.isfinite(taken).all():
             raise self.not_finite()
         return taken
@@ -138,6 +171,17 @@ class Intensities:
         if not np.isfinite(taken).all():
             raise self.not_finite()
         return taken
+
+    def transformed(self, function: Callable[[np.ndarray], np.ndarray]) -> Any:
+        """Return `function` of every block as one float32 matrix of the same shape, lazy if this one is."""
+        if self.is_lazy:
+            return self.matrix.map_blocks(partial(_finite_block, function), meta=np.empty((0, 0), np.float32))
+        result = np.empty(self.matrix.shape, np.float32)
+        for rows, block in self.map(partial(if_finite, function), description="Transforming"):
+            if block is None:
+                raise self.not_finite()
+            result[rows] = block
+        return result
 
     def not_finite(self) -> ValueError:
         """Build the error that names each marker with NaN or infinite values, and counts them."""

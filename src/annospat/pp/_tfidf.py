@@ -95,13 +95,7 @@ def tfidf(
     own = (sums[1:] / counts[1:, None]).sum(axis=0)
     weights = np.log(np.divide(own.sum(), own, out=np.ones_like(own), where=own > 0)).astype(np.float32)
 
-    scale = partial(_scale, low, span, weights)
-    if cells.is_lazy:
-        scaled = cells.matrix.map_blocks(scale, meta=np.empty((0, 0), np.float32))
-    else:
-        scaled = np.empty(adata.shape, np.float32)
-        for part_rows, block in cells.map(scale):
-            scaled[part_rows] = block
+    scaled = cells.transformed(partial(_scale, low, span, weights))
     adata = adata.copy() if copy else adata
     adata.layers[key_added] = scaled
     return adata if copy else None

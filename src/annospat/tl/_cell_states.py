@@ -15,9 +15,8 @@ from .._core.messages import check_choice, listing, warn
 from .._core.parallel import serial_blas
 from .._store import descriptions
 from .._store.annotation import read_normalization
-from .._store.intensities import Intensities
+from .._store.intensities import Intensities, sample_rows
 from ..io.markers import as_markers
-from ._problem import sample_rows
 
 if TYPE_CHECKING:
     from anndata import AnnData

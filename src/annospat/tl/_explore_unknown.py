@@ -18,7 +18,7 @@ from .._core.messages import not_among
 from .._core.parallel import serial_blas
 from .._store import descriptions
 from .._store.annotation import read_rules
-from .._store.columns import categorical
+from .._store.columns import categorical, write_columns
 from ._strata import draw_strata, labelled_intensities
 
 if TYPE_CHECKING:
@@ -146,7 +146,7 @@ def explore_unknown(
     markers = _marker_table(x, features, sampled_groups, names, cells.markers)
     markers.insert(2, "listed", markers["marker"].isin(np.array(cells.markers)[listed]))
     if key_added is not None:
-        descriptions.write_labels(adata, key_added, pd.Categorical.from_codes(groups, names))
+        write_columns(adata, {key_added: pd.Categorical.from_codes(groups, names)})
     return Unknowns(_group_table(markers, names, counts[order]), markers)
 
 

@@ -9,7 +9,8 @@ from .._core.annotation import astir, kmeans
 from .._core.annotation.lesson import Lesson
 from .._core.annotation.transform import negative_error
 from .._core.messages import listing, not_among, warn
-from ._problem import Problem, sample_rows
+from .._store.intensities import sample_rows
+from ._problem import Problem
 
 _MAX_CELLS = 100_000  # leaves 100 seeds even at q_high=99.9
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
+    from .._core.annotation.batches import Batches
     from .._core.annotation.rules import Rules
     from .._core.annotation.transform import Transform
     from .._store.intensities import Intensities
@@ -18,8 +19,10 @@ if TYPE_CHECKING:
 class Problem:
     """Cells to be labelled, and the settings of `annotate` that belong to single methods.
 
-    `images`, `conditions` and `batches` are integer codes per cell, and `design` is cells x covariates,
+    `images`, `conditions` and `batch` are integer codes per cell, and `design` is cells x covariates,
     centred; each is `None` if the user gave no key. A setting is `None` if the user left it out.
+    `scanned` holds the intensities of a sample, free of batch effects, and `pins` the classes that the
+    user gave those cells, or -1. `gates` are the user's, per marker, as intensities, or NaN.
     """
 
     cells: Intensities
@@ -29,6 +32,11 @@ class Problem:
     images: np.ndarray | None
     conditions: np.ndarray | None
     design: np.ndarray | None
+    batch: np.ndarray | None
+    batches: Batches
+    scanned: np.ndarray
+    pins: np.ndarray
+    gates: np.ndarray
     q_high: float | Sequence[float] | Mapping[str, float] | None
     q_max: float | None
     q_low: float | None
@@ -37,11 +45,11 @@ class Problem:
 
     def features(self, rows: np.ndarray) -> np.ndarray:
         """Return the transformed cells of ascending `rows`."""
-        return self.transform(self.cells.take(rows))
+        x = self.cells.take(rows)
+        x = x if self.batch is None else self.batches.correct(x, self.batch[rows])
+        return self.transform(self.transform.checked(self.cells.markers, x))
 
-
-def sample_rows(population: int | np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Draw at most `size` rows, ascending, from a number of cells or from ascending rows."""
-    count = population if isinstance(population, int) else len(population)
-    drawn = np.arange(count) if count <= size else np.sort(rng.choice(count, size, replace=False))
-    return drawn if isinstance(population, int) else population[drawn]
+    @property
+    def fixed_gates(self) -> np.ndarray:
+        """The user's gates on the features' scale."""
+        return np.where(np.isnan(self.gates), np.nan, self.transform(np.nan_to_num(self.gates)[None])[0])

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._store import annotation as store
-from .._store.intensities import Intensities
-from ._problem import sample_rows
+from .._store.intensities import Intensities, sample_rows
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -7,15 +7,21 @@ from dataclasses import replace
 import numpy as np
 
 from ..messages import listing
-from .evidence import Sample, sigmoid
+from .elm import softmax
+from .evidence import Sample, place_gates, sigmoid
+from .gating import broken
 from .lesson import Lesson
-from .levels import Levels, measure
+from .levels import measure
 from .mixture import Mixture, fit_mixture
 from .rules import Rules
 from .weights import FITTED
 
 N_SCANNED = 100_000
 N_FITTED = 24_000
+
+_KNOTS = np.array([-0.3, -0.15, -0.03, 0.1])  # around a gate, where the rules' scores bend
+_DOUBTFUL, _ABSENT = 0.0, 3.0  # log odds that the tissue lacks a type
+_LEAST_CONTRAST = 4.5  # from dim to bright, in spreads of the background, for a marker that stands alone
 
 
 def draw(
@@ -37,21 +43,6 @@ def draw(
     return rows, 1 / chance[rows]
 
 
-def with_rules(sample: Sample, rules: Rules) -> tuple[Sample, np.ndarray]:
-    """Return the sample with the rules of the types that have a positive marker, and those types."""
-    clauses, which = np.unique(rules.any_signs, axis=0, return_inverse=True)
-    needs = np.zeros((len(rules.types), len(clauses)), np.int8)
-    needs[rules.any_types, which.ravel()] = np.sign(rules.any_signs.sum(axis=1))
-    signs = np.hstack([rules.signs, needs])
-    types = np.flatnonzero((signs > 0).any(axis=1))
-    # Pins on the other classes go to Unknown, from which remainders take their cells.
-    components = np.full(len(rules.types) + 2, len(types))
-    components[types], components[-1] = np.arange(len(types)), -1
-    is_parent = np.isin(types, rules.parents)
-    pins = components[sample.pins]
-    return replace(sample, signs=signs[types], clauses=clauses, pins=pins, is_parent=is_parent), types
-
-
 def prepare(
     t: np.ndarray, gates: np.ndarray, pins: np.ndarray, size: int, rng: np.random.Generator
 ) -> tuple[Sample, np.ndarray]:
@@ -67,22 +58,102 @@ def prepare(
     ), rows
 
 
+def with_rules(sample: Sample, rules: Rules, types: np.ndarray) -> Sample:
+    """Return the sample with the rules of some types, each of which must have a positive marker."""
+    clauses, which = np.unique(rules.any_signs, axis=0, return_inverse=True)
+    needs = np.zeros((len(rules.types), len(clauses)), np.int8)
+    needs[rules.any_types, which.ravel()] = np.sign(rules.any_signs.sum(axis=1))
+    used = needs[types].any(axis=0)
+    # A pin on any other type says nothing about the components; the last two slots are Unknown and -1.
+    components = np.full(len(rules.types) + 2, -1)
+    components[types], components[-2] = np.arange(len(types)), len(types)
+    return replace(
+        sample,
+        signs=np.hstack([rules.signs, needs[:, used]])[types],
+        clauses=clauses[used],
+        pins=components[sample.pins],
+        is_certain=np.isin(types, rules.parents) | np.isin(types, sample.pins),
+    )
+
+
+def _blank_markers(sample: Sample, gates: np.ndarray) -> np.ndarray:
+    """Return, per marker, whether it has no positive population: it is flat, or nothing but noise."""
+    levels = sample.levels
+    noise_only = (levels.noise * _LEAST_CONTRAST > 1) & (levels.predictable < 0.25) & (levels.depth < 0.5)
+    return np.asarray(~(sample.z > gates[:, None]).any(axis=1) | (noise_only & np.isnan(sample.gates)))
+
+
+def _own_markers(rules: Rules) -> np.ndarray:
+    """Return types x markers: each type's positive markers that the fewest unrelated types share."""
+    positive = rules.stated > 0
+    listings = np.where(positive, ~rules.lineage @ positive.astype(int), len(positive) + 1)
+    return np.asarray(positive & (listings == listings.min(axis=1, keepdims=True)))
+
+
 def fit(
     t: np.ndarray, rules: Rules, *, gates: np.ndarray, pins: np.ndarray, rng: np.random.Generator
 ) -> Lesson:
-    """Pseudo-label cells x markers of transformed intensities."""
+    """Pseudo-label cells x markers of transformed intensities.
+
+    `gates` are the user's, per marker on the scale of `t`, or NaN. `pins` is each cell's class, or -1.
+    """
     bare, rows = prepare(t, gates, pins, N_FITTED, rng)
-    sample, types = with_rules(bare, rules)
-    mixture = fit_mixture(sample, FITTED, np.zeros((len(types), 1), bool))
-    probabilities = np.zeros((len(rules.types) + 1, len(rows)), np.float32)
-    probabilities[np.append(types, -1)] = mixture.probabilities
-    seeds = np.zeros(len(probabilities), int)
-    seeds[types] = mixture.seeds.round()
-    levels = sample.levels
+    features, levels, n_types = t[rows], bare.levels, len(rules.types)
+    markers, own = np.array(rules.markers), _own_markers(rules)
+    scaled_gates = place_gates(bare, FITTED)
+    blank = _blank_markers(bare, scaled_gates)
+    pinned = np.isin(np.arange(n_types), pins)
+    unstained = own.any(axis=1) & ~(own & ~blank).any(axis=1) & ~pinned
+    notes = [
+        f"no cells stand out in {listing(markers[row])}" if lacks else ""
+        for row, lacks in zip(own, unstained, strict=True)
+    ]
+
+    barred = broken(rules, features, gates) if np.isfinite(gates).any() else np.zeros((n_types, 1), bool)
+    types = np.flatnonzero(own.any(axis=1) & ~unstained)
+    seeds, absence = np.zeros(n_types + 1, int), np.full(n_types + 1, -np.inf)
+    logits, pooling = np.zeros((len(rows), 1), np.float32), np.eye(n_types + 1, dtype=np.float32)[-1:]
+    while len(types):
+        sample = with_rules(bare, rules, types)
+        mixture = fit_mixture(sample, FITTED, barred[types])
+        seeds[types], absence[types] = (
+            mixture.seeds.round(),
+            np.where(sample.is_certain, -np.inf, mixture.absence),
+        )
+        if (absence[types] < _ABSENT).all():
+            logits, pooling = _by_class(mixture, types, n_types)
+            break
+        # Without its rule, an absent type's few cells go where they would if it had never been listed.
+        types = types[absence[types] < _ABSENT]
+    for kind in np.flatnonzero(absence > _DOUBTFUL):
+        notes[kind] = f"the cells brightest in {listing(markers[own[kind]])} look like noise or spill-over"
+
+    gate = levels.dim + levels.span * scaled_gates
+    bright = np.maximum(levels.dim + levels.span * levels.typical, gate)
+    probabilities = softmax(logits.T.copy()).T @ pooling
+    probabilities[:, :-1] *= ~barred.T
     return Lesson(
-        t[rows],
-        probabilities.T,
+        features,
+        probabilities,
         seeds,
-        sample.counts,
-        levels=levels.dim + levels.span * np.array([0 * mixture.gates, mixture.gates, levels.typical]),
+        bare.counts,
+        notes=tuple(notes),
+        levels=np.array([levels.dim, gate, np.where(blank, np.nan, bright)]),
+        logits=logits,
+        pooling=pooling,
+        knots=np.where(_matter(bare, rules, scaled_gates), gate + _KNOTS[:, None] * levels.span, np.nan),
+        trust=np.where(absence > _DOUBTFUL, 0.5 + sigmoid(-absence), 1).astype(np.float32),
     )
+
+
+def _by_class(mixture: Mixture, types: np.ndarray, n_types: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return cells x components of logits, and components x all the list's classes."""
+    pooling = np.zeros((len(mixture.logits), n_types + 1), np.float32)
+    pooling[:, np.append(types, -1)] = mixture.pooling.T
+    return mixture.logits.T, pooling
+
+
+def _matter(sample: Sample, rules: Rules, gates: np.ndarray) -> np.ndarray:
+    """Return, per marker, whether a type or a free component has it as a rule."""
+    share = (sample.z > gates[:, None] - 0.1) @ sample.counts / sample.counts.sum()
+    return np.asarray(rules.stated[(rules.stated > 0).any(axis=1)].any(axis=0) | (share > 0.001))

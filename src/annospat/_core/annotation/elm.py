@@ -1,4 +1,4 @@
-"""The classifiers that label every cell: an extreme learning machine, or the nearest centroid."""
+"""The extreme learning machine: one fixed layer of ReLU units, and a ridge regression on top."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -7,13 +7,13 @@ import numpy as np
 
 from ..parallel import spread
 
-_TILE = 192  # cells whose hidden layer is held at once: it stays in a core's cache
+_TILE_NUMBERS = 100_000  # hidden values held at once: they stay in a core's cache
 _GRAM_ROWS = 2048
 
 
 @dataclass(frozen=True)
 class Network:
-    """Class scores `relu(x @ hidden + bias) @ output + x @ direct + intercept`, as logits.
+    """The logits `relu(x @ hidden + bias) @ output + x @ direct + intercept`.
 
     The nearest centroid is the case with no hidden units.
     """
@@ -25,52 +25,96 @@ class Network:
     intercept: np.ndarray
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        """Return cells x classes, float32."""
-        scores = x @ self.direct + self.intercept
-        if self.bias.size:
-            for start in range(0, len(x), _TILE):
-                scores[start : start + _TILE] += (
-                    np.maximum(x[start : start + _TILE] @ self.hidden + self.bias, 0) @ self.output
-                )
-        return np.asarray(scores, np.float32)
+        """Return outputs x cells, float32, from cells x markers."""
+        n_units = len(self.bias)
+        # relu(a + b) is max(a, -b) + b, which saves a pass over the hidden layer.
+        constant = self.intercept + self.bias @ self.output
+        logits = x @ self.direct
+        if n_units:
+            rows = max(_TILE_NUMBERS // n_units, 64)
+            floor = np.tile(-self.bias, (min(rows, len(x)), 1))
+            scratch = np.empty_like(floor)
+            for start in range(0, len(x), rows):
+                tile = x[start : start + rows]
+                units = np.matmul(tile, self.hidden, out=scratch[: len(tile)])
+                logits[start : start + rows] += np.maximum(units, floor[: len(tile)], out=units) @ self.output
+        return np.add(logits.T, constant[:, None], order="C")
+
+    def scaled(self, factor: float) -> "Network":
+        """Return the network whose logits are `factor` times these."""
+        output, direct, intercept = (
+            a * np.float32(factor) for a in (self.output, self.direct, self.intercept)
+        )
+        return Network(self.hidden, self.bias, output, direct, intercept)
 
 
-def softmax(scores: np.ndarray) -> np.ndarray:
-    """Turn cells x classes of logits into probabilities, in place."""
-    scores -= scores.max(axis=1, keepdims=True)
-    np.exp(scores, out=scores)
-    scores /= scores.sum(axis=1, keepdims=True)
-    return scores
+def softmax(logits: np.ndarray) -> np.ndarray:
+    """Turn outputs x cells of logits into probabilities, in place."""
+    logits -= logits.max(axis=0)
+    # The floor keeps float32 clear of subnormal numbers, on which arithmetic crawls.
+    np.exp(np.maximum(logits, -50, out=logits), out=logits)
+    logits /= logits.sum(axis=0)
+    return logits
 
 
-def _gram(hidden: np.ndarray, bias: np.ndarray, x: np.ndarray, y: np.ndarray, w: np.ndarray) -> tuple:
-    h = np.maximum(x @ hidden + bias, 0) * w[:, None]
-    return h.T @ h, h.T @ (y * w[:, None])
+def random_units(x: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Return standard normal weights and biases, as they act on `x` centred and scaled to unit spread."""
+    hidden = rng.standard_normal((x.shape[1], count)) / (np.sqrt(x.var(axis=0).sum()) or 1)
+    return hidden, rng.standard_normal(count) - x.mean(axis=0) @ hidden
+
+
+def hinge_units(x: np.ndarray, knots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return one unit for each of knots x markers that has cells on both sides."""
+    which, markers = np.nonzero((knots > x.min(axis=0)) & (knots < x.max(axis=0)))
+    slopes = 3 / np.ptp(x, axis=0)[markers]
+    return np.eye(x.shape[1])[:, markers] * slopes, -knots[which, markers] * slopes
+
+
+def _normal_equations(
+    hidden: np.ndarray, bias: np.ndarray, x: np.ndarray, y: np.ndarray, root_weights: np.ndarray
+) -> np.ndarray:
+    """Return the Gram matrix of one chunk's units, features, constant and targets."""
+    units = x @ hidden
+    units += bias
+    columns = np.hstack([np.maximum(units, 0, out=units), x, np.ones((len(x), 1), x.dtype), y])
+    columns *= root_weights[:, None]
+    return np.asarray(columns.T @ columns)
 
 
 def fit_elm(
     x: np.ndarray,
     y: np.ndarray,
     weights: np.ndarray,
-    rng: np.random.Generator,
-    n_units: int,
-    n_jobs: int | None,
+    units: tuple[np.ndarray, np.ndarray],
+    *,
+    ridge: float,
+    n_jobs: int | None = None,
 ) -> Network:
-    """Fit."""
-    scale = np.sqrt(x.var(axis=0).sum()) or 1
-    hidden = (rng.standard_normal((x.shape[1], n_units)) / scale).astype(np.float32)
-    bias = (rng.standard_normal(n_units) - x.mean(axis=0) @ hidden).astype(np.float32)
-    w = np.sqrt(weights / weights.mean()).astype(np.float32)
-    tasks = [tuple(a[s : s + _GRAM_ROWS] for a in (x, y, w)) for s in range(0, len(x), _GRAM_ROWS)]
-    parts = list(spread(partial(_gram, hidden, bias), tasks, n_jobs=n_jobs))
-    gram, moment = (np.sum(p, axis=0, dtype=float) for p in zip(*parts, strict=True))
-    output = np.linalg.solve(gram + 1e-4 * len(x) * np.eye(n_units), moment) * 10
-    zeros = np.zeros((x.shape[1] + 1, y.shape[1]), np.float32)
-    return Network(hidden, bias, output.astype(np.float32), zeros[1:], zeros[0])
+    """Regress cells x targets on the units and on the features themselves, a chunk of cells at a time."""
+    hidden, bias = units
+    center, scale = x.mean(axis=0, dtype=float), np.sqrt(x.var(axis=0, dtype=float).mean()) or 1
+    # A small ridge leaves the equations too ill-conditioned for sums in float32.
+    precision = np.float32 if ridge >= 1e-5 else np.float64
+    per_cell = (x - center) / scale, y, np.sqrt(weights / weights.sum())
+    x, y, root_weights = (np.asarray(values, precision) for values in per_cell)
+    chunks = [slice(start, start + _GRAM_ROWS) for start in range(0, len(x), _GRAM_ROWS)]
+    equations = partial(
+        _normal_equations, (hidden * scale).astype(precision), (bias + center @ hidden).astype(precision)
+    )
+    parts = spread(equations, [(x[rows], y[rows], root_weights[rows]) for rows in chunks], n_jobs=n_jobs)
+    gram = sum(parts, np.zeros((1, 1)))
+
+    n_inputs = len(bias) + x.shape[1] + 1
+    penalty = ridge * np.eye(n_inputs)
+    solved = np.linalg.solve(gram[:n_inputs, :n_inputs] + penalty, gram[:n_inputs, n_inputs:])
+    direct = solved[len(bias) : -1] / scale
+    arrays = hidden, bias, solved[: len(bias)], direct, solved[-1] - center @ direct
+    return Network(*(np.ascontiguousarray(values, np.float32) for values in arrays))
 
 
-def fit_centroids(centroids: np.ndarray) -> Network:
-    """Fit."""
-    m, k = centroids.shape[1], len(centroids)
-    arrays = np.zeros((m, 0)), np.zeros(0), np.zeros((0, k)), 20 * centroids.T, -10 * (centroids**2).sum(1)
-    return Network(*(np.asarray(a, np.float32) for a in arrays))
+def nearest_centroid(centroids: np.ndarray) -> Network:
+    """Return the network whose logits are minus half the squared distance, up to a constant per cell."""
+    n_classes, n_markers = centroids.shape
+    empty = np.zeros((n_markers, 0)), np.zeros(0), np.zeros((0, n_classes))
+    arrays = *empty, centroids.T, -0.5 * (centroids**2).sum(axis=1)
+    return Network(*(np.ascontiguousarray(values, np.float32) for values in arrays))

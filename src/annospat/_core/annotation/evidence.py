@@ -36,8 +36,8 @@ class Sample:
         Per marker, the user's gate on the scale of `z`, or NaN.
     pins
         Per cell, the type that the user gave it, `len(signs)` for Unknown, or -1.
-    is_parent
-        Per type, whether it has subtypes.
+    is_certain
+        Per type, whether to leave its presence unquestioned: it has subtypes, or pinned cells.
     """
 
     z: np.ndarray
@@ -47,7 +47,7 @@ class Sample:
     clauses: np.ndarray
     gates: np.ndarray
     pins: np.ndarray
-    is_parent: np.ndarray
+    is_certain: np.ndarray
 
 
 def sigmoid(x: Any) -> Any:

@@ -27,6 +27,12 @@ class Lesson:
         Per type, why it is doubtful or was not found, or "".
     levels
         (dim, gate, bright) x markers on the features' scale, NaN where a marker has no such level.
+    logits, pooling
+        Cells x components and components x classes, if `probabilities` is `softmax(logits) @ pooling`.
+    knots
+        Knots x markers: the features' values at which `logits` bend, or NaN.
+    trust
+        Per class, the chance that the tissue has it at all.
     """
 
     features: np.ndarray
@@ -37,3 +43,7 @@ class Lesson:
     design: np.ndarray | None = None
     notes: tuple[str, ...] | None = None
     levels: np.ndarray | None = None
+    logits: np.ndarray | None = None
+    pooling: np.ndarray | None = None
+    knots: np.ndarray | None = None
+    trust: np.ndarray | None = None

@@ -12,18 +12,35 @@ from .weights import Weights
 
 # Run to convergence, the profiles follow the density and leave the types that the rules describe.
 _N_STEPS = 4
-_PINNED = 50  # a pinned cell's least weight in its type's profile, in cells
 _BARRED = 1e4
 
 
 @dataclass(frozen=True)
 class Mixture:
-    """A fit. `probabilities` is (types, then Unknown) x cells; `absence` is the log odds of each type's."""
+    """A fit. Its components are the types, then the free ones; its classes are the types, then Unknown.
 
-    probabilities: Any
+    Attributes
+    ----------
+    logits
+        Components x cells.
+    pooling
+        Classes x components: how each component's cells are shared out.
+    absence, seeds
+        Per type, the log odds that the tissue lacks it, and the cells that show all its stated markers.
+    gates
+        Per marker.
+    """
+
+    logits: Any
+    pooling: Any
     absence: Any
     seeds: Any
     gates: Any
+
+    @property
+    def probabilities(self) -> Any:
+        """Classes x cells."""
+        return self.pooling @ _softmax(self.logits)
 
 
 def _softmax(scores: Any) -> Any:
@@ -49,7 +66,7 @@ def fit_mixture(sample: Sample, weights: Weights, barred: np.ndarray) -> Mixture
         stated = evidence.stated(rates)
         if step == 1:
             absence = _absence(evidence, members[:n_types], shown)
-            doubt = 10 * np.exp(weights("absent_cost")) * sigmoid(absence - 2) * ~sample.is_parent[:, None]
+            doubt = 10 * np.exp(weights("absent_cost")) * sigmoid(absence - 2) * ~sample.is_certain[:, None]
         rules = np.concatenate([stated + evidence.implied(rates) - doubt - offset, evidence.free_scores])
         scores = rules + _profiles(evidence, members, sizes) if step else rules
 
@@ -61,14 +78,12 @@ def fit_mixture(sample: Sample, weights: Weights, barred: np.ndarray) -> Mixture
         shown = members @ evidence.lit.T
         rates = (shown[:n_types] + 3 * evidence.seed_rates) / (sizes[:n_types] + 3)
 
-    posterior = _softmax(scores * np.exp(weights("sharpness")))
     adoption = _adoption(evidence, rules[: n_types + 1], members[n_types:] / sizes[n_types:], sizes[:n_types])
-    adopted = (adoption @ posterior[n_types:]) * ~barred
-    named = posterior[:n_types] + adopted
-    unknown = np.maximum(np.sum(posterior[-n_free:], axis=0) - np.sum(adopted, axis=0), 0)
-    return Mixture(
-        np.concatenate([named, unknown[None]]), absence[:, 0], evidence.n_seeds[:, 0], evidence.gates
+    pooling = np.concatenate([np.eye(n_types + 1, n_types, dtype=np.float32), adoption], axis=1)
+    logits = (scores + np.concatenate([offset, np.zeros((n_free, offset.shape[1]), np.float32)])) * np.exp(
+        weights("sharpness")
     )
+    return Mixture(logits, pooling, absence[:, 0], evidence.n_seeds[:, 0], evidence.gates)
 
 
 def _pin(members: Any, sample: Sample) -> Any:
@@ -76,7 +91,8 @@ def _pin(members: Any, sample: Sample) -> Any:
     if free.all():
         return members
     pinned = (np.arange(len(members))[:, None] == sample.pins).astype(np.float32)
-    return members * free + pinned * np.maximum(_PINNED / (row_sums(pinned) + 4), 1)
+    # A few pinned cells make up a third of their type's profile, however many other cells it has.
+    return members * free + pinned * np.maximum(0.5 * (row_sums(members) + 20) / (row_sums(pinned) + 2), 1)
 
 
 def _profiles(evidence: Evidence, members: Any, sizes: Any) -> Any:
@@ -109,7 +125,7 @@ def _absence(evidence: Evidence, members: Any, shown: Any) -> Any:
 
 
 def _adoption(evidence: Evidence, rules: Any, free_members: Any, sizes: Any) -> Any:
-    """Return types x free components: the chance that a free one is only a state or a dim part of a type."""
+    """Return classes x free components: the chance that a free one is only a state or a dim part of a type."""
     odds = 2 * evidence.weights(
         "adoption",
         rule=np.log(_softmax(rules)[:-1] @ free_members.T + 0.01) + 1,
@@ -117,4 +133,4 @@ def _adoption(evidence: Evidence, rules: Any, free_members: Any, sizes: Any) -> 
         size=(np.log(sizes / evidence.total + 1e-3) + 2) / 1.5,
         length=evidence.length,
     )
-    return _softmax(np.concatenate([odds, np.zeros((1, len(free_members)), np.float32)]))[:-1]
+    return _softmax(np.concatenate([odds, np.zeros((1, len(free_members)), np.float32)]))

@@ -4,21 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .batches import Batches, Reference
 from .decisions import decide
 from .elm import Network, softmax
+from .gating import broken, hand_to_remainders
 from .rules import Rules
+from .scales import Scale
 from .transform import Transform
-
-QUANTILES = (0.01, 0.25, 0.5, 0.75, 0.99, 0.999)
-
-
-@dataclass(frozen=True)
-class Batches:
-    """Per batch and marker, the map `x * gain + shift` onto the model's scale."""
-
-    names: tuple[str, ...]
-    gain: np.ndarray
-    shift: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -37,52 +29,63 @@ class Model:
 
     Attributes
     ----------
-    network
-        Scores the classes in `taught` alone; the others never get a cell.
+    network, pooling
+        The classes' probabilities are `softmax(network(features)) @ pooling`.
     centroids
         Classes x markers, the mean features of each class's pseudo-labelled cells; NaN if it has none.
     levels
         (dim, gate, bright) x markers, as intensities; NaN where the method learned no such level.
-    quantiles
-        `QUANTILES` x markers of the training intensities.
+    learned_gates, fixed_gates
+        Per marker, on the features' scale: the method's gate and the user's, or NaN.
+    trust
+        Per class, the chance that the tissue has it at all.
     seeds, notes
         Per type, the cells that the method started from, and why the type is doubtful or absent, or "".
+    scale, reference
+        The training intensities as a whole and by class, against which new cells and batches are set.
+    effects
+        Covariates x markers. Features are divided by `exp(design @ effects)`.
     """
 
     rules: Rules
     transform: Transform
     network: Network
-    taught: np.ndarray
+    pooling: np.ndarray
     centroids: np.ndarray
     levels: np.ndarray
-    quantiles: np.ndarray
+    learned_gates: np.ndarray
+    fixed_gates: np.ndarray
+    trust: np.ndarray
     seeds: np.ndarray
     notes: tuple[str, ...]
     min_confidence: float
+    scale: Scale
+    reference: Reference
     batches: Batches
     covariates: Covariates
     effects: np.ndarray
 
-    def features(
-        self, x: np.ndarray, batch: np.ndarray | None = None, design: np.ndarray | None = None
-    ) -> np.ndarray:
-        """Return what the classifier sees of cells x markers."""
-        if batch is not None:
-            x = x * self.batches.gain[batch] + self.batches.shift[batch]
+    def probabilities(self, x: np.ndarray, design: np.ndarray | None = None) -> np.ndarray:
+        """Return classes x cells, float32, from cells x markers of intensities with no batch effect left."""
         features = self.transform(x)
-        if design is not None:
-            features *= np.exp(-design @ self.effects)
-        return features
-
-    def probabilities(self, features: np.ndarray) -> np.ndarray:
-        """Return cells x classes, float32."""
-        probabilities = np.zeros((len(features), len(self.rules.types) + 1), np.float32)
-        probabilities[:, self.taught] = softmax(self.network(features))
-        return probabilities
+        adjusted = features if design is None else features * np.exp(-design @ self.effects)
+        probabilities = self.pooling.T @ softmax(self.network(adjusted))
+        if (self.trust < 1).any():
+            # Doubt flattens a cell's probabilities, and leaves their order as it is.
+            trust, possible = self.trust[probabilities.argmax(axis=0)], self.pooling.any(axis=0)
+            probabilities *= trust
+            probabilities[possible] += (1 - trust) / np.float32(possible.sum())
+        if np.isfinite(self.fixed_gates).any():
+            probabilities[:-1] *= ~broken(self.rules, features, self.fixed_gates)
+            probabilities[-1] += 1e-20
+            probabilities /= probabilities.sum(axis=0)
+        hand_to_remainders(probabilities, self.rules, features, self.learned_gates)
+        return np.asarray(probabilities)
 
     def label(
         self, x: np.ndarray, batch: np.ndarray | None = None, design: np.ndarray | None = None
     ) -> tuple[np.ndarray, ...]:
-        """Return the probabilities, class, confidence and status of cells x markers."""
-        probabilities = self.probabilities(self.features(x, batch, design))
+        """Return cells x classes of probabilities, and each cell's class, confidence and status."""
+        probabilities = self.probabilities(x if batch is None else self.batches.correct(x, batch), design)
+        probabilities = np.ascontiguousarray(probabilities.T)
         return probabilities, *decide(probabilities, self.rules, self.min_confidence)

@@ -1,27 +1,90 @@
 """From pseudo-labelled cells to the classifier that labels all cells."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from .elm import Network, fit_centroids, fit_elm
+from .elm import Network, fit_elm, hinge_units, nearest_centroid, random_units, softmax
 from .lesson import Lesson
+from .moments import Moments
 
 CLASSIFIERS = ("elm", "centroid")
 
+_PUBLISHED_UNITS = 1000
+_UNITS_BESIDE_HINGES = 48
+_MAX_CELLS = 20_000
+_CALIBRATION_CELLS = 4000
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """Class probabilities are `softmax(network) @ pooling`. `centroids` is NaN for a class with no cells."""
+
+    network: Network
+    pooling: np.ndarray
+    centroids: np.ndarray
+
 
 def train(
-    lesson: Lesson, classifier: str, rng: np.random.Generator, *, n_units: int, n_jobs: int | None
-) -> tuple[Network, np.ndarray, np.ndarray]:
-    """Return the network, the classes that it scores, and every class's centroid."""
-    x = lesson.features
+    lesson: Lesson, kind: str, rng: np.random.Generator, *, n_units: int | None, n_jobs: int | None
+) -> Classifier:
+    """Fit one of `CLASSIFIERS` to a lesson."""
+    x, probabilities = lesson.features, lesson.probabilities
     if lesson.effects is not None and lesson.design is not None:
         x = (x * np.exp(-lesson.design @ lesson.effects)).astype(np.float32)
-    y = lesson.probabilities.astype(np.float32)
-    labels = y.argmax(1)
+    labels, n_classes = probabilities.argmax(axis=1), probabilities.shape[1]
+    counts = np.ones(len(x)) if lesson.weights is None else lesson.weights
+    weighted = Moments.of(np.column_stack([x * counts[:, None], counts]), labels, n_classes).mean
+    centroids = (weighted[:, :-1] / weighted[:, -1:]).astype(np.float32)
+
+    if (
+        kind == "elm"
+        and lesson.logits is not None
+        and lesson.pooling is not None
+        and lesson.knots is not None
+    ):
+        # Logits are nearly additive in the markers, so a few hinges on each repeat them almost exactly.
+        parts = hinge_units(x, lesson.knots), random_units(x, n_units or _UNITS_BESIDE_HINGES, rng)
+        hidden, bias = (np.hstack(arrays) for arrays in zip(*parts, strict=True))
+        rows = _keep_rare(labels, _MAX_CELLS // 2, rng)
+        targets = lesson.logits[rows] - lesson.logits[rows].mean(axis=1, keepdims=True)
+        network = fit_elm(x[rows], targets, np.ones(len(rows)), (hidden, bias), ridge=1e-6, n_jobs=n_jobs)
+        return Classifier(network, lesson.pooling.astype(np.float32), centroids)
+
     taught = np.unique(labels)
-    centroids = np.full((y.shape[1], x.shape[1]), np.nan, np.float32)
-    centroids[taught] = [x[labels == k].mean(0) for k in taught]
-    if classifier == "centroid":
-        return fit_centroids(centroids[taught]), taught, centroids
-    rows = rng.permutation(len(x))[:30000]
-    weights = np.bincount(labels)[labels[rows]] ** -0.5
-    return fit_elm(x[rows], y[rows][:, taught], weights, rng, n_units, n_jobs), taught, centroids
+    if kind == "centroid":
+        network = nearest_centroid(centroids[taught])
+    else:
+        rows = _keep_rare(labels, _MAX_CELLS, rng)
+        # The root tells a runner-up from a class that is out of the question, and leaves one-hot rows alone.
+        targets = probabilities[np.ix_(rows, taught)] ** 0.25
+        weights = np.bincount(labels[rows])[labels[rows]] ** -0.5
+        units = random_units(x[rows], n_units or _PUBLISHED_UNITS, rng)
+        network = fit_elm(x[rows], targets, weights, units, ridge=1e-4, n_jobs=n_jobs)
+    rows = rng.permutation(len(x))[:_CALIBRATION_CELLS]
+    network = network.scaled(_sharpness(network(x[rows]), probabilities[np.ix_(rows, taught)].T))
+    return Classifier(network, np.eye(n_classes, dtype=np.float32)[taught], centroids)
+
+
+def _keep_rare(labels: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw about `size` rows, thinning each class to near the root of its share."""
+    if len(labels) <= size:
+        return np.arange(len(labels))
+    chance = np.bincount(labels)[labels] ** -0.5
+    for _ in range(3):
+        chance = np.minimum(chance * (size / chance.sum()), 1)
+    return np.flatnonzero(rng.random(len(labels)) < chance)
+
+
+def _sharpness(logits: np.ndarray, wanted: np.ndarray) -> float:
+    """Return the factor on classes x cells of logits that best matches the wanted probabilities."""
+    spread = float(np.std(logits - logits.mean(axis=0))) or 1
+    low, high = np.log(0.1 / spread), np.log(100 / spread)
+    # The cross-entropy is convex in the factor, so bisect on the sign of its slope.
+    for _ in range(12):
+        middle = (low + high) / 2
+        too_sharp = (
+            np.sum((softmax(logits * np.float32(np.exp(middle))) * wanted.sum(axis=0) - wanted) * logits) > 0
+        )
+        low, high = (low, middle) if too_sharp else (middle, high)
+    return float(np.exp(low))

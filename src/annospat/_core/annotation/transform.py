@@ -54,6 +54,12 @@ class Transform:
         x = self.offset + (t if self.method == "none" else self.cofactor * np.sinh(t / self.gain))
         return np.asarray(np.arcsinh(x) if self.from_log else x)
 
+    def checked(self, markers: tuple[str, ...], x: np.ndarray) -> np.ndarray:
+        """Return `x`, unless it has negative values and the transform has no meaning for them."""
+        if self.needs_nonnegative and x.min() < 0:
+            raise negative_error(x, markers, "The log transform")
+        return x
+
     @property
     def needs_nonnegative(self) -> bool:
         """Whether a negative intensity has no meaning under this transform."""
