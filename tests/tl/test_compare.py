@@ -166,6 +166,14 @@ def test_the_curve_test_names_distances(planted):
     pd.testing.assert_frame_equal(*(compare(planted, test="curve", n_jobs=n_jobs) for n_jobs in (1, 3)))
 
 
+def test_within_a_population_only_its_parts_are_compared(planted):
+    table = compare(with_curves(planted, within=["C", "D"]))
+    assert len(table) == 7 * 3 and table["p"].notna().all()
+    assert table.query("a == 'A' and b == 'D'")["effect"].iloc[0] < -0.3
+    with pytest.raises(ValueError, match="neither is a part of the population"):
+        compare(planted, pairs=[("A", "B")])
+
+
 def test_a_range_equals_curves_made_with_it(planted):
     table = compare(planted, r_range=(10, 25))
     pd.testing.assert_frame_equal(table, compare(with_curves(planted, r_range=(10, 25))))

@@ -206,6 +206,8 @@ def chosen_features(measured: Measure, pairs: Any) -> dict[int, bool]:
             example = "['Beta', 'Alpha']" if width == 1 else "[('CD8 T', 'Beta')]"
             raise ValueError(f"pairs has the entry {pair!r}. Write it as in pairs={example}.")
         a, b = [*(index_of(name, measured.names) for name in names), -1][:2]
+        if (a, b) not in known and (b, a) not in known:
+            raise ValueError(f"The pair {pair!r} has no curve: neither is a part of the population `within`.")
         chosen.setdefault(known[a, b] if (a, b) in known else known[b, a], (a, b) not in known)
     if not chosen:
         raise ValueError("pairs is empty. Name at least one, or leave it out for all.")

@@ -131,6 +131,11 @@ def _from_curves(
     stored = stored.over(with_range(stored.grid, r_range))
     curves, index, directed = stored.per_image, SUMMARIES.index(statistic), statistic == "neighbor_share"
     a, b = _pairs(len(stored.names), directed)
+    # Within a population, only pairs with a part of it have curves.
+    varies = ~(stored.marks.fixed[a] & stored.marks.fixed[b])
+    a, b = a[varies], b[varies]
+    if not len(a):
+        raise ValueError(f"The curves within {stored.within!r} are all NaN: it has one type. Name more.")
     scores = values = _of_pairs(curves.summaries[..., index], a, b, directed).astype(float)
     chance = None
     scale = f"log2 ratio of {statistic}" if statistic in _LEVELS else f"difference in {statistic}"

@@ -11,7 +11,7 @@ import numpy as np
 
 from .images import Images
 from .neighborhoods import Search
-from .pairs import mark_sums, type_sums
+from .pairs import pair_sums
 from .summaries import SUMMARIES, summarize
 from .tiles import Sums, Tile, over_images
 
@@ -177,12 +177,17 @@ class _CrossCorrelation:
         labels, numbers = tile.extra
         n_labels = len(self.marks.inside)
         layout, order = self.grid.search.arrange(tile)
-        if not self.marks.n_numeric:
-            totals = np.bincount(labels[: tile.n_own], minlength=n_labels).astype(float)
-            return *type_sums(layout, labels.take(order), n_labels), totals, np.diag(totals)
-        columns = np.hstack([labels[:, None] == np.arange(n_labels), numbers], dtype=np.float32)
-        own = columns[: tile.n_own].astype(float)
-        return *mark_sums(layout, columns.take(order, 0)), own.sum(axis=0), own.T @ own
+        table, counts = pair_sums(layout, labels.take(order), n_labels, numbers.take(order, 0))
+        # The columns' sums, and their products within a cell: what the baseline needs.
+        own = labels[: tile.n_own]
+        totals = np.zeros(len(table))
+        totals[:n_labels] = np.bincount(own, minlength=n_labels)
+        products = np.diag(totals)
+        for index, values in enumerate(numbers[: tile.n_own].T.astype(float), start=n_labels):
+            by_label = np.bincount(own, values, n_labels)
+            products[index] = products[:, index] = np.concatenate([by_label, values @ numbers[: tile.n_own]])
+            totals[index] = by_label.sum()
+        return table, counts, totals, products
 
     @property
     def batch(self) -> int:

@@ -18,7 +18,7 @@ from .tiles import Tile
 
 CORRECTIONS = ("isotropic", "translate", "none")
 SPARE_BINS = 4  # take the candidates that are no pair, in turns, so that their sums don't wait on each other
-BLOCK_CELLS = 32
+_BLOCK_CELLS = 32
 
 # Rows of the buffer of floats, and of that of integers.
 X, Y, EDGE_X, EDGE_Y, DISTANCE, FRACTION = range(6)
@@ -108,7 +108,7 @@ def _cut_strips(
 def _cut_blocks(x: np.ndarray, n_own: int, strips: np.ndarray, side: float, blocks: np.ndarray) -> int:
     count = strip = start = 0
     for i in range(1, n_own + 1):
-        if i == strips[strip + 1] or i - start == BLOCK_CELLS or x[i] > x[start] + side:
+        if i == strips[strip + 1] or i - start == _BLOCK_CELLS or x[i] > x[start] + side:
             blocks[count, 0], blocks[count, 1], blocks[count, 2] = start, i, strip
             count, start = count + 1, i
             strip += i == strips[strip + 1]

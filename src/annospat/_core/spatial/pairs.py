@@ -13,38 +13,60 @@ from numba import types
 from numba.extending import intrinsic
 
 from .compiled import kernel
-from .neighborhoods import BIN, BLOCK_CELLS, CELL, SPARE_BINS, Layout, gather, weigh
+from .neighborhoods import BIN, CELL, SPARE_BINS, Layout, gather, weigh
 
+_ONE = np.float32(1)
 _RUN_PAIRS = 1 << 22  # single precision holds the sums of this many pairs to better than 1e-4
 
 
 @intrinsic
-def _add_four(typing: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
-    """Do `target[at : at + 4] += source[start : start + 4]` in one instruction, which numba would not."""
+def _add_four(typing: Any, target: Any, at: Any, source: Any, start: Any, scale: Any) -> Any:
+    """Do `target[at : at + 4] += scale * source[start : start + 4]` as vectors, which numba would not."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        four = ir.VectorType(ir.FloatType(), 4).as_pointer()
-        arrays = (context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 2))
-        to, of = (
-            builder.bitcast(builder.gep(array.data, [index]), four)
-            for array, index in zip(arrays, arguments[1::2], strict=True)
-        )
-        builder.store(builder.fadd(builder.load(to, align=4), builder.load(of, align=4)), to, align=4)
+        four = ir.VectorType(ir.FloatType(), 4)
 
-    return types.void(target, types.uint64, source, types.uint64), generate
+        def pointer(array: int) -> Any:
+            data = context.make_array(signature.args[array])(context, builder, arguments[array]).data
+            return builder.bitcast(builder.gep(data, [arguments[array + 1]]), four.as_pointer())
+
+        scales = four(ir.Undefined)
+        for lane in range(4):
+            scales = builder.insert_element(scales, arguments[4], ir.IntType(32)(lane))
+        to, added = pointer(0), builder.fmul(builder.load(pointer(2), align=4), scales)
+        builder.store(builder.fadd(builder.load(to, align=4), added), to, align=4)
+
+    return types.void(target, types.uint64, source, types.uint64, types.float32), generate
 
 
-def type_sums(layout: Layout, labels: np.ndarray, n_types: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return types x types x nodes of summed edge weights, and the unordered pairs per bin."""
-    n_bins = layout.n_bins
-    sums = np.zeros((n_types, n_types, n_bins + 1))
+def pair_sums(
+    layout: Layout, labels: np.ndarray, n_labels: int, numbers: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return columns x columns x nodes of the sums over ordered pairs, and the unordered pairs per bin.
+
+    The columns are the labels, then those of `numbers`, which is cells x numeric marks.
+    """
+    n_bins, n_columns = layout.n_bins, n_labels + numbers.shape[1]
+    sums = np.zeros((n_columns, n_columns, n_bins + 1))
     counts = np.zeros(n_bins + SPARE_BINS, np.int64)
-    table = np.zeros((n_types, n_types, n_bins + SPARE_BINS, 4), np.float32)
-    offsets = labels.astype(np.uint32) * np.uint32(table[0, 0].size)
+    table = np.zeros((n_columns, n_columns, n_bins + SPARE_BINS, 4), np.float32)
+    row_size = table[0, 0].size
+    offsets = labels.astype(np.uint32) * np.uint32(row_size)
     block = 0
     while block < len(layout.blocks):
-        block = _count_types(layout, block, offsets, n_types, table.ravel(), counts, np.empty_like(offsets))
+        stop = _count_types(layout, block, offsets, n_columns, table.ravel(), counts, np.empty_like(offsets))
+        if numbers.size:
+            _count_numbers(
+                layout,
+                block,
+                stop,
+                offsets,
+                numbers,
+                table.reshape(n_columns, -1),
+                np.empty(row_size, np.float32),
+            )
         _fold(table, sums)
+        block = stop
     return sums, counts[:n_bins]
 
 
@@ -53,7 +75,7 @@ def _count_types(
     layout: Layout,
     block: int,
     offsets: np.ndarray,
-    n_types: int,
+    n_columns: int,
     table: np.ndarray,
     counts: np.ndarray,
     near: np.ndarray,
@@ -68,10 +90,10 @@ def _count_types(
             near[k] = offsets[cells[k]]
         for center in range(layout.blocks[block, 1] - layout.blocks[block, 0]):
             weigh(layout, center, gathered)
-            row = table[near[center] * n_types :]
+            row = table[near[center] * n_columns :]
             for k in range(np.uint64(center + 1), np.uint64(count)):
                 node = bins[k]
-                _add_four(row, near[k] + np.uint64(4) * node, weights, np.uint64(4) * k)
+                _add_four(row, near[k] + np.uint64(4) * node, weights, np.uint64(4) * k, _ONE)
                 counts[node] += 1
             done += count
         block += 1
@@ -94,42 +116,39 @@ def _fold(table: np.ndarray, sums: np.ndarray) -> None:
             back[-1] += inward
 
 
-def mark_sums(layout: Layout, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Like `type_sums` for cells x marks of any numbers: sum around each cell, then multiply matrices."""
-    n_bins, n_marks = layout.n_bins, marks.shape[1]
-    sums = np.zeros((n_marks, n_bins + 1, 2, n_marks))
-    counts = np.zeros(n_bins + SPARE_BINS, np.int64)
-    around = np.empty((4 * BLOCK_CELLS, n_bins + 1, 2, n_marks), np.float32)
-    block = 0
-    while block < len(layout.blocks):
-        start = layout.blocks[block, 0]
-        around.fill(0)
-        block = _sum_around(layout, block, marks, around, counts)
-        stop = layout.blocks[block - 1, 1]
-        sums += (marks[start:stop].T @ around[: stop - start].reshape(stop - start, -1)).reshape(sums.shape)
-    return sums[:, :, 0].transpose(0, 2, 1) + sums[:, :, 1].transpose(2, 0, 1), counts[:n_bins]
-
-
 @kernel
-def _sum_around(layout: Layout, block: int, marks: np.ndarray, around: np.ndarray, counts: np.ndarray) -> int:
+def _count_numbers(
+    layout: Layout,
+    start: int,
+    stop: int,
+    offsets: np.ndarray,
+    numbers: np.ndarray,
+    table: np.ndarray,
+    around: np.ndarray,
+) -> None:
+    """Add the products that have a numeric mark, for the blocks from `start` to `stop`."""
     cells, bins, weights = layout.integers[CELL], layout.integers[BIN], layout.weights
-    first = layout.blocks[block, 0]
-    while block < len(layout.blocks) and layout.blocks[block, 1] - first <= len(around):
+    size, n_numeric = len(around), numbers.shape[1]
+    n_labels = len(table) - n_numeric
+    for block in range(start, stop):
         gathered = gather(layout, block)
-        start = layout.blocks[block, 0]
-        for center in range(layout.blocks[block, 1] - start):
+        for center in range(layout.blocks[block, 1] - layout.blocks[block, 0]):
             weigh(layout, center, gathered)
-            sums = around[start - first + center]
-            for k in range(center + 1, gathered[0]):
-                node, cell = bins[k], cells[k]
-                if node >= layout.n_bins:
-                    continue
-                counts[node] += 1
-                for m in range(marks.shape[1]):
-                    if marks[cell, m] != 0:
-                        sums[node, 0, m] += weights[4 * k] * marks[cell, m]
-                        sums[node + 1, 0, m] += weights[4 * k + 1] * marks[cell, m]
-                        sums[node, 1, m] += weights[4 * k + 2] * marks[cell, m]
-                        sums[node + 1, 1, m] += weights[4 * k + 3] * marks[cell, m]
-        block += 1
-    return block
+            own = numbers[cells[center]]
+            for mark in range(n_numeric):
+                # The centre's number with the others' labels, and the others' numbers by distance.
+                row, value = table[n_labels + mark], own[mark]
+                around[:] = 0
+                for k in range(np.uint64(center + 1), np.uint64(gathered[0])):
+                    cell, at, source = cells[k], np.uint64(4) * bins[k], np.uint64(4) * k
+                    _add_four(row, offsets[cell] + at, weights, source, value)
+                    _add_four(around, at, weights, source, numbers[cell, mark])
+                # Those with the centre's label, and with each of its numbers.
+                for other in range(-1, n_numeric):
+                    column = offsets[cells[center]] // size if other < 0 else n_labels + other
+                    target, scale = (
+                        table[column, (n_labels + mark) * size :],
+                        _ONE if other < 0 else own[other],
+                    )
+                    for place in range(size):
+                        target[place] += scale * around[place]
