@@ -1,0 +1,12 @@
+from ._agreement import confusion as confusion
+from ._agreement import sankey as sankey
+from ._compare import compare as compare
+from ._composition import composition as composition
+from ._gates import gates as gates
+from ._heterogeneity import heterogeneity as heterogeneity
+from ._interactive import interactive as interactive
+from ._mark_crosscorr import mark_crosscorr as mark_crosscorr
+from ._marker_heatmap import marker_heatmap as marker_heatmap
+from ._proximity import proximity as proximity
+from ._report import report as report
+from ._spatial import spatial as spatial

@@ -1,0 +1,139 @@
+"""How mixed each image is."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from matplotlib.patches import Patch
+
+from .._store.colors import PALETTE, read_colors
+from .._store.tables import StoredHeterogeneity, read_heterogeneity
+from .._store.tissue import index_of
+from ..get import heterogeneity_regression
+from ._scales import counted, p_text
+from ._sheet import FONT, INK, MOST_NAMED_BARS, Sheet, bars_width, name_ticks, plain
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+    from matplotlib.axes import Axes
+
+
+def heterogeneity(
+    adata: AnnData,
+    groupby: str | None = None,
+    *,
+    cell_type: str | None = None,
+    marker: str | None = None,
+    sample_key: str | None = None,
+    min_cells: int = 10,
+    key: str = "heterogeneity",
+    ax: Axes | None = None,
+    show: bool | None = None,
+) -> Axes:
+    """Draw the images in the order of their heterogeneity score, or a type's expression against it.
+
+    Parameters
+    ----------
+    adata
+        Cells with scores from `tl.heterogeneity`.
+    groupby
+        The column of `obs` with each image's group, which gives its colour.
+    cell_type, marker
+        Draw this type's mean of this marker against the score, with the regression line.
+    sample_key, min_cells
+        For that regression, as in `get.heterogeneity_regression`. Without `sample_key` each image is a
+        point, and no p-value is given.
+    key
+        The `key_added` of the scores.
+    ax
+        Axes to draw on.
+    show
+        Whether to show the figure. The default shows a new figure if there is a screen or a notebook.
+
+    Returns
+    -------
+    The axes. Sets `uns[f"{groupby}_colors"]` if there is none.
+
+    Examples
+    --------
+    >>> adata = asp.datasets.pancreas()
+    >>> asp.tl.heterogeneity(adata, "true_type", library_key="image")
+    >>> ax = asp.pl.heterogeneity(adata, "condition")
+    """
+    if (cell_type is None) != (marker is None) or (marker is None and sample_key is not None):
+        raise ValueError(
+            "The regression needs both cell_type= and marker=. For the scores alone pass neither."
+        )
+    stored = read_heterogeneity(adata, key)
+    colors = {"": PALETTE[0]} if groupby is None else read_colors(adata, groupby)
+    images = pd.DataFrame({"score": stored.per_image.score}, list(stored.origin.images))
+    images["group"] = "" if groupby is None else stored.origin.image_groups(adata, groupby).astype(str)
+    if images["score"].isna().all():
+        raise ValueError("None of these images has a score. Run tl.heterogeneity with a lower min_cells.")
+    if cell_type is None or marker is None:
+        images = images.dropna().sort_values("score")
+        sheet = _ranking(ax, images, colors)
+    else:
+        images = _expression(adata, stored, images, cell_type, marker, sample_key, min_cells)
+        title = counted(
+            len(images), "patient" if sample_key not in (None, stored.origin.library_key) else "image"
+        )
+        if sample_key is not None:
+            fits = heterogeneity_regression(adata, sample_key=sample_key, min_cells=min_cells, key=key)
+            p = fits.loc[(fits["type"] == str(cell_type)) & (fits["marker"] == str(marker)), "p_adj"].item()
+            title += "" if np.isnan(p) else f", adj. p = {p_text(p)}"
+        sheet = _regression(ax, images, colors, f"mean {marker} in {cell_type}")
+        sheet.title(sheet.ax, title)
+    if groupby is not None:
+        present = set(images["group"])
+        sheet.legend((name, Patch(color=color, lw=0)) for name, color in colors.items() if name in present)
+    return sheet.finish(show, adata, groupby)
+
+
+def _ranking(ax: Axes | None, images: pd.DataFrame, colors: dict[str, str]) -> Sheet:
+    sheet = Sheet(ax, (bars_width(len(images)), 2.4))
+    sheet.ax.bar(np.arange(len(images)), images["score"], 0.86, color=images["group"].map(colors).tolist())
+    sheet.ax.axhline(0, color=INK, lw=0.7)
+    sheet.ax.set(xlim=(-0.7, len(images) - 0.3), xticks=[])
+    if len(images) <= MOST_NAMED_BARS:
+        name_ticks(sheet.ax, "x", images.index)
+    sheet.ax.set_xlabel("image", fontsize=FONT)
+    sheet.ax.set_ylabel("heterogeneity score\n(higher is more mixed)", fontsize=FONT)
+    return sheet
+
+
+def _expression(
+    adata: AnnData,
+    stored: StoredHeterogeneity,
+    images: pd.DataFrame,
+    cell_type: str,
+    marker: str,
+    sample_key: str | None,
+    min_cells: int,
+) -> pd.DataFrame:
+    row = index_of(cell_type, stored.names, "a type of the scores")
+    means = stored.per_image.expression[:, row, index_of(marker, stored.markers, "a marker of the scores")]
+    images = images.assign(expression=np.where(stored.per_image.n_cells[:, row] >= min_cells, means, np.nan))
+    images["sample"] = images.index if sample_key is None else stored.origin.image_groups(adata, sample_key)
+    by_sample = images.dropna().groupby("sample", observed=True)
+    if not by_sample.ngroups:
+        raise ValueError(
+            f"No scored image has min_cells={min_cells} cells of {cell_type!r}. Lower min_cells."
+        )
+    if (by_sample["group"].nunique() > 1).any():
+        raise ValueError(f"A sample of obs[{sample_key!r}] is in several groups. Leave groupby out.")
+    return by_sample.agg({"score": "mean", "expression": "mean", "group": "first"})
+
+
+def _regression(ax: Axes | None, points: pd.DataFrame, colors: dict[str, str], label: str) -> Sheet:
+    sheet = Sheet(ax, (3.0, 2.6))
+    x, y = points["score"].to_numpy(), points["expression"].to_numpy()
+    sheet.ax.scatter(x, y, 24, points["group"].map(colors).tolist(), edgecolors="white", lw=0.4, zorder=3)
+    if len(x) > 2 and np.ptp(x) > 0:
+        ends = [x.min(), x.max()]
+        sheet.ax.plot(ends, np.polyval(np.polyfit(x, y, 1), ends), color=INK, lw=1.2)
+    sheet.ax.set_xlabel("heterogeneity score", fontsize=FONT)
+    sheet.ax.set_ylabel(plain(label, 36), fontsize=FONT)
+    return sheet

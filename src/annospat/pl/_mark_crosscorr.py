@@ -1,0 +1,205 @@
+"""One pair's curves."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from .._core.messages import check_choice
+from .._store.colors import FAINT, PALETTE, read_colors
+from .._store.curves import StoredCurves, StoredEnvelopes, read_curves, read_envelopes
+from .._store.tissue import index_of
+from ..tl._checks import check_count
+from ._choices import chosen_among
+from ._pairs import Bundle, bundles, compared_samples, current, pair_name, usable_images
+from ._scales import counted, p_text, with_unit
+from ._sheet import FONT, INK, MUTED, Sheet, plain
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+    from matplotlib.axes import Axes
+
+_MOST_NAMED_IMAGES = 10
+_MOST_ENVELOPES = 12
+_MOST_GROUPS = 36
+_SIZE = (3.6, 2.6)
+
+Keys = list[tuple[str, Any]]
+
+
+def mark_crosscorr(
+    adata: AnnData,
+    a: str,
+    b: str,
+    *,
+    groupby: str | None = None,
+    sample_key: str | None = None,
+    images: str | Sequence[str] | None = None,
+    band: Literal["sem", "ci"] | None = "sem",
+    envelope: bool | None = None,
+    min_cells: int = 10,
+    key: str = "mark_crosscorr",
+    ncols: int | None = None,
+    ax: Axes | Sequence[Axes] | None = None,
+    show: bool | None = None,
+) -> Axes | list[Axes]:
+    """Draw a pair's curves, by image or by group. Above the line at 1 the two attract each other.
+
+    Parameters
+    ----------
+    adata
+        Cells with curves from `tl.mark_crosscorr`.
+    a, b
+        Two of its marks.
+    groupby
+        The column of `obs` with each image's group. Each group gets the mean over its patients.
+    sample_key
+        The column of `obs` with each image's patient, whose images are averaged first. The default is that
+        of a stored comparison. Without one there is no band, as a patient's images are not independent.
+    images
+        The images to use. The default is all.
+    band
+        The standard error over patients, the 95% confidence interval, or `None` for each patient's curve.
+    envelope
+        Draw each image in its own panel, with its envelope from `tl.envelope`. The default does so if there
+        is one for this pair, unless `groupby` is given, or over 12 images or too few axes.
+    min_cells
+        Leave out an image that has fewer cells of either mark. The plot says how many were.
+    key
+        The `key_added` of the curves.
+    ncols
+        Panels in a row, for envelopes.
+    ax
+        Axes to draw on; for envelopes, one for each image.
+    show
+        Whether to show the figure. The default shows a new figure if there is a screen or a notebook.
+
+    Returns
+    -------
+    The axes, or a list of them for several envelopes. Sets `uns[f"{groupby}_colors"]` if there is none.
+
+    Examples
+    --------
+    >>> adata = asp.datasets.pancreas()
+    >>> asp.tl.mark_crosscorr(adata, "true_type", library_key="image")
+    >>> ax = asp.pl.mark_crosscorr(adata, "CD8 T", "Beta", groupby="condition", sample_key="patient")
+    """
+    check_choice("band", band, ("sem", "ci", None))
+    check_count("min_cells", min_cells, 0)
+    stored = read_curves(adata, key)
+    origin, r = stored.origin, stored.grid.r
+    first, second = (index_of(name, stored.names) for name in (a, b))
+    wanted = np.isin(
+        np.arange(len(origin.images)), chosen_among(images, origin.images, "an image with curves")
+    )
+    usable = wanted & usable_images(stored, first, second, min_cells)
+    if not usable.any():
+        raise ValueError(
+            f"No image has a curve with min_cells={min_cells} cells of both {a!r} and {b!r}. Lower min_cells."
+        )
+    if sample_key is not None and groupby is None:
+        raise ValueError(f"sample_key= needs groupby=. For a curve per patient, pass groupby={sample_key!r}.")
+    k, title, rows = stored.per_image.k[:, first, second], pair_name(str(a), str(b)), np.flatnonzero(usable)
+    fits = len(rows) <= _MOST_ENVELOPES and (ax is None or np.size(np.array(ax, object)) == len(rows))
+    bounds = None
+    if groupby is None and (envelope or (envelope is None and fits)):
+        bounds = _envelopes_of(adata, key, stored, first, second)
+    if envelope and bounds is None:
+        raise ValueError(f"Envelopes need annospat.tl.envelope(adata, {a!r}, {b!r}) first, and no groupby=.")
+
+    if bounds is not None:
+        sheet = Sheet(ax, _SIZE if len(rows) == 1 else (2.2, 1.6), len(rows), ncols)
+        keys, heading = _draw_envelopes(sheet, stored, bounds, rows), title
+    elif groupby is None:
+        sheet = Sheet(ax, _SIZE)
+        keys, heading = _draw_images(sheet.ax, r, k[rows], [origin.images[row] for row in rows]), ""
+    else:
+        sample_key = sample_key or compared_samples(adata)
+        samples = None if sample_key is None else origin.image_groups(adata, sample_key)
+        groups = bundles(
+            k,
+            usable,
+            origin.image_groups(adata, groupby).where(wanted).cat.remove_unused_categories(),
+            samples,
+        )
+        if len(groups) > _MOST_GROUPS:
+            raise ValueError(f"obs[{groupby!r}] has {len(groups):,} groups, and the limit is {_MOST_GROUPS}.")
+        band = None if samples is None else band
+        colors, noun = (
+            read_colors(adata, groupby),
+            "image" if sample_key in (None, origin.library_key) else "patient",
+        )
+        sheet = Sheet(ax, _SIZE)
+        keys = [_draw_group(sheet.ax, r, group, colors[group.name], band, noun) for group in groups]
+        heading = {"sem": "mean ± s.e.m.", "ci": "mean and 95% interval", None: f"mean over {noun}s"}[band]
+
+    top = max(1.25, *(panel.get_ylim()[1] for panel in sheet.axes))
+    for place, panel in enumerate(sheet.axes):
+        panel.axhline(1, color=MUTED, lw=0.8, ls=(0, (4, 3)), zorder=1.5)
+        panel.set(xlim=(0, r[-1]), ylim=(0, top))
+        if place + sheet.ncols >= len(sheet.axes):
+            panel.set_xlabel(plain(with_unit("distance r", origin.unit)), fontsize=FONT)
+        if place % sheet.ncols == 0:
+            panel.set_ylabel("k(r)", fontsize=FONT)
+    if bounds is None:
+        sheet.title(sheet.ax, title)
+    if left_out := np.count_nonzero(wanted & ~usable):
+        keys.append((f"{counted(left_out, 'image')} left out: too few cells", Patch(visible=False)))
+    sheet.legend(keys, heading)
+    return sheet.finish(show, adata, groupby)
+
+
+def _envelopes_of(adata: AnnData, key: str, curves: StoredCurves, a: int, b: int) -> StoredEnvelopes | None:
+    """Return stored envelopes of the pair that were made from these very curves."""
+    for found in current(adata, "envelope", read_envelopes):
+        if found.curves_key == key and {found.a, found.b} == {curves.names[a], curves.names[b]}:
+            own = found.per_image.k
+            now = curves.per_image.k[:, curves.names.index(found.a), curves.names.index(found.b)]
+            if own.shape == now.shape and not (np.abs(own - now) > 0.01 * (1 + now)).any():
+                return found
+    return None
+
+
+def _draw_images(ax: Axes, r: np.ndarray, k: np.ndarray, names: list[str]) -> Keys:
+    if len(k) <= _MOST_NAMED_IMAGES:
+        return [
+            (name, *ax.plot(r, curve, color=c, lw=1.5))
+            for name, curve, c in zip(names, k, PALETTE, strict=False)
+        ]
+    ax.plot(r, k.T, color=PALETTE[0], lw=0.6, alpha=float(np.clip(3 / np.sqrt(len(k)), 0.1, 0.6)))
+    (mean,) = ax.plot(r, Bundle("", k).mean, color=INK, lw=2)
+    return [(counted(len(k), "image"), Line2D([], [], color=PALETTE[0], lw=0.8)), ("mean", mean)]
+
+
+def _draw_group(
+    ax: Axes, r: np.ndarray, group: Bundle, color: str, band: str | None, noun: str
+) -> tuple[str, Any]:
+    mean, error = group.mean, group.error
+    if band == "ci":
+        from scipy.special import stdtrit
+
+        error = error * stdtrit(np.maximum(group.n - 1, 1), 0.975)
+    if band is not None:
+        ax.fill_between(r, mean - error, mean + error, color=color, alpha=0.2, lw=0)
+    elif len(group.curves) > 1:
+        ax.plot(r, group.curves.T, color=color, lw=0.5, alpha=0.3)
+    (line,) = ax.plot(r, mean, color=color, lw=1.9, zorder=3, label=plain(group.name))
+    return f"{group.name} ({counted(len(group.curves), noun)})", line
+
+
+def _draw_envelopes(sheet: Sheet, curves: StoredCurves, bounds: StoredEnvelopes, rows: np.ndarray) -> Keys:
+    r, result = curves.grid.r, bounds.per_image
+    k = curves.per_image.k[:, curves.names.index(bounds.a), curves.names.index(bounds.b)]
+    for panel, row in zip(sheet.axes, rows, strict=True):
+        panel.fill_between(r, result.lower[row], result.upper[row], color=FAINT, lw=0)
+        (line,) = panel.plot(r, k[row], color=PALETTE[0], lw=1.6)
+        verdict = "not tested" if np.isnan(result.p[row]) else f"p = {p_text(result.p[row])}"
+        sheet.title(panel, f"{curves.origin.images[row]}\n{verdict}", FONT)
+    return [
+        ("observed", line),
+        (f"random labels, {100 * (1 - bounds.alpha):g}% envelope", Patch(color=FAINT)),
+    ]

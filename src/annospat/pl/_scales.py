@@ -1,0 +1,66 @@
+"""Colours and words for numbers, the same in plots and pages."""
+
+from __future__ import annotations
+
+import numpy as np
+
+# ColorBrewer's RdBu without its darkest steps, on which an outline would be lost.
+DIVERGING = (
+    "#2166ac",
+    "#4393c3",
+    "#92c5de",
+    "#d1e5f0",
+    "#f7f7f7",
+    "#fddbc7",
+    "#f4a582",
+    "#d6604d",
+    "#c02a33",
+)
+NO_VALUE = "#cfcfcf"
+RATIOS = ("mean", "max", "min", "near_mean", "near_max", "near_min")  # the summaries for which 1 is chance
+
+_WORDS = {
+    "neighbor_share": "share of neighbours",
+    "share": "share of cells",
+    "count": "cells per image",
+    "interactions": "neighbour count",
+    "distance": "distance to nearest",
+    "heterogeneity": "heterogeneity score",
+}
+_LENGTHS = ("r_at_", "first_", "longest_", "distance")
+
+
+def diverging(value: float, limit: float) -> str:
+    """Return the colour of a value on the scale from `-limit` to `limit`."""
+    if np.isnan(value):
+        return NO_VALUE
+    place = min(max(value / limit + 1, 0), 2) / 2 * (len(DIVERGING) - 1)
+    below = min(int(place), len(DIVERGING) - 2)
+    low, high = (bytes.fromhex(color[1:]) for color in DIVERGING[below : below + 2])
+    return "#" + bytes(round(a + (b - a) * (place - below)) for a, b in zip(low, high, strict=True)).hex()
+
+
+def with_unit(text: str, unit: str) -> str:
+    """Return an axis label with its unit, if that is known."""
+    return f"{text} ({unit})" if unit else text
+
+
+def statistic_label(statistic: str, unit: str) -> str:
+    """Return a statistic's name for an axis."""
+    words = f"{statistic.replace('_', ' ')} k" if statistic in RATIOS else _WORDS.get(statistic, statistic)
+    return with_unit(words, unit if statistic.startswith(_LENGTHS) else "")
+
+
+def p_text(p: float) -> str:
+    """Return a p-value with two digits."""
+    return f"{p:.1e}".replace("e-0", "e-") if p < 0.001 else f"{p:.2g}"
+
+
+def stars(p: float, alpha: float) -> str:
+    """Return one, two or three stars for a p-value that passes `alpha`, a fifth or a fiftieth of it."""
+    return "*" * sum(bool(p <= alpha / step) for step in (1, 5, 50))
+
+
+def counted(n: int, noun: str) -> str:
+    """Return a number with its noun, as in "1 image" and "1,200 images"."""
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
