@@ -14,6 +14,8 @@ from unittest import mock
 import autograd
 import autograd.numpy as anp
 import numpy as np
+from autograd.extend import defvjp
+from autograd.numpy.numpy_boxes import ArrayBox
 
 import annospat as asp
 from annospat._core.annotation import anchored, evidence, mixture
@@ -25,14 +27,36 @@ from . import sets
 from .tissues import random_tissue
 
 KEYS = [(quantity, name) for quantity, row in TABLE.items() for name in row]
-COSTS = {"weighted": 0.5, "entropy": 0.05, "absent": 0.1, "absence": 0.03, "short": 1.2, "unlisted": 0.3}
+COSTS = {
+    "weighted": 0.5,
+    "entropy": 0.1,
+    "share": 0.15,
+    "absent": 0.12,
+    "absence": 0.03,
+    "short": 1.3,
+    "unlisted": 0.15,
+}
 N_RANDOM, RANDOM_SHARE, PULL = 70, 0.25, 3e-4
+
+
+def _slice_gradient(_, array, index):
+    """Undo an index that names no element twice, which autograd's general rule does far more slowly."""
+
+    def spread(gradient):
+        whole = np.zeros(array.shape, np.float32)
+        whole[index] = gradient
+        return whole
+
+    return spread
+
+
+defvjp(ArrayBox.__getitem__, _slice_gradient)
 
 
 class Cells:
     """A tissue, transformed and thinned once for all the lists that it is tried with."""
 
-    def __init__(self, tissue, size=3000):
+    def __init__(self, tissue, size=2200):
         x = tissue.x.to_numpy()
         t = fit_transform(x, "robust")(x)
         nothing = np.full(x.shape[1], np.nan), np.full(len(x), -1)
@@ -60,7 +84,9 @@ class Source:
             self.forms += [Cells(tissue), Cells(tissue.cells(rng.random(len(codes)) < kept[codes]))]
         commonest = codes == np.bincount(codes).argmax()
         if n_forms and commonest.sum() > 5000:
-            self.forms.append(Cells(tissue.cells(commonest | (rng.random(len(codes)) < 0.02))))
+            self.forms += [
+                Cells(tissue.cells(commonest | (rng.random(len(codes)) < kept))) for kept in (0.015, 0.1)
+            ]
         gone = rng.permutation(tissue.scored)[: 3 + 5 * n_forms]
         self.without = {str(name): Cells(tissue.cells(tissue.truth != name)) for name in gone}
 
@@ -132,17 +158,20 @@ def loss(vector, cells, tissue, absent, unlisted, weight):
     true = np.array([tissue.truth == name for name in tissue.markers], np.float32)
     shares = true @ counts
     scored = (shares * total >= 15).astype(np.float32)
-    called = fit.probabilities**2 / anp.sum(fit.probabilities**2, axis=0)
+    probabilities = fit.probabilities
+    called = probabilities * probabilities / anp.sum(probabilities * probabilities, axis=0)
     called_shares = called[:-1] @ counts
     f1 = 2 * ((called[:-1] * true) @ counts) / (called_shares + shares + 1e-6)
     importance = scored / max(scored.sum(), 1) + COSTS["weighted"] * scored * shares / (
         scored @ shares + 1e-9
     )
 
-    rest = (1 - scored @ true) * (1 - scored @ fit.probabilities[:-1])
-    right = scored @ (fit.probabilities[:-1] * true) + rest
+    trust = fit.trust @ called
+    doubted = (trust * probabilities + (1 - trust) / len(fit.trust))[:-1]
+    right = scored @ (doubted * true) + (1 - scored @ true) * (1 - scored @ doubted)
     is_absent = np.array([name in absent for name in tissue.markers], np.float32)
     total = -weight * f1 @ importance - COSTS["entropy"] * anp.log(right + 0.01) @ counts
+    total += COSTS["share"] * anp.abs(called_shares - shares) @ scored
     total += COSTS["absent"] * anp.log1p(called_shares / 0.005) @ is_absent
     surprise = 3 * is_absent @ anp.logaddexp(0, -fit.absence) + 0.5 * scored @ anp.logaddexp(0, fit.absence)
     for name in unlisted:

@@ -21,7 +21,6 @@ N_FITTED = 24_000
 
 _KNOTS = np.array([-0.3, -0.15, -0.03, 0.1])  # around a gate, where the rules' scores bend
 _DOUBTFUL, _ABSENT = 0.0, 3.0  # log odds that the tissue lacks a type
-_LEAST_CONTRAST = 4.5  # from dim to bright, in spreads of the background, for a marker that stands alone
 
 
 def draw(
@@ -53,9 +52,7 @@ def prepare(
     rows, counts = draw(z, pins >= 0, size, rng)
     none = np.zeros((0, len(z)), np.int8)
     scaled_gates = levels.scaled(gates[:, None].astype(np.float32))[:, 0]
-    return Sample(
-        z.take(rows, axis=1), counts, levels, none, none, scaled_gates, pins[rows], none[:, 0]
-    ), rows
+    return Sample(z.take(rows, axis=1), counts, levels, none, none, scaled_gates, pins[rows]), rows
 
 
 def with_rules(sample: Sample, rules: Rules, types: np.ndarray) -> Sample:
@@ -72,15 +69,14 @@ def with_rules(sample: Sample, rules: Rules, types: np.ndarray) -> Sample:
         signs=np.hstack([rules.signs, needs[:, used]])[types],
         clauses=clauses[used],
         pins=components[sample.pins],
-        is_certain=np.isin(types, rules.parents) | np.isin(types, sample.pins),
     )
 
 
 def _blank_markers(sample: Sample, gates: np.ndarray) -> np.ndarray:
     """Return, per marker, whether it has no positive population: it is flat, or nothing but noise."""
-    levels = sample.levels
-    noise_only = (levels.noise * _LEAST_CONTRAST > 1) & (levels.predictable < 0.25) & (levels.depth < 0.5)
-    return np.asarray(~(sample.z > gates[:, None]).any(axis=1) | (noise_only & np.isnan(sample.gates)))
+    levels, share = sample.levels, (sample.z > gates[:, None]) @ sample.counts / sample.counts.sum()
+    noise_only = (levels.noise > 0.24) & (levels.overlap > 0.31) & (levels.predictable < 0.55) & (share < 0.4)
+    return np.asarray((share == 0) | (noise_only & np.isnan(sample.gates)))
 
 
 def _own_markers(rules: Rules) -> np.ndarray:
@@ -109,6 +105,8 @@ def fit(
         for row, lacks in zip(own, unstained, strict=True)
     ]
 
+    certain = pinned | np.isin(np.arange(n_types), rules.parents)
+    trust = np.ones(n_types + 1, np.float32)
     barred = broken(rules, features, gates) if np.isfinite(gates).any() else np.zeros((n_types, 1), bool)
     types = np.flatnonzero(own.any(axis=1) & ~unstained)
     seeds, absence = np.zeros(n_types + 1, int), np.full(n_types + 1, -np.inf)
@@ -118,10 +116,11 @@ def fit(
         mixture = fit_mixture(sample, FITTED, barred[types])
         seeds[types], absence[types] = (
             mixture.seeds.round(),
-            np.where(sample.is_certain, -np.inf, mixture.absence),
+            np.where(certain[types], -np.inf, mixture.absence),
         )
         if (absence[types] < _ABSENT).all():
             logits, pooling = _by_class(mixture, types, n_types)
+            trust[np.append(types, -1)] = mixture.trust
             break
         # Without its rule, an absent type's few cells go where they would if it had never been listed.
         types = types[absence[types] < _ABSENT]
@@ -142,7 +141,7 @@ def fit(
         logits=logits,
         pooling=pooling,
         knots=np.where(_matter(bare, rules, scaled_gates), gate + _KNOTS[:, None] * levels.span, np.nan),
-        trust=np.where(absence > _DOUBTFUL, 0.5 + sigmoid(-absence), 1).astype(np.float32),
+        trust=trust,
     )
 
 

@@ -36,8 +36,6 @@ class Sample:
         Per marker, the user's gate on the scale of `z`, or NaN.
     pins
         Per cell, the type that the user gave it, `len(signs)` for Unknown, or -1.
-    is_certain
-        Per type, whether to leave its presence unquestioned: it has subtypes, or pinned cells.
     """
 
     z: np.ndarray
@@ -47,7 +45,6 @@ class Sample:
     clauses: np.ndarray
     gates: np.ndarray
     pins: np.ndarray
-    is_certain: np.ndarray
 
 
 def sigmoid(x: Any) -> Any:
@@ -74,9 +71,12 @@ def place_gates(sample: Sample, weights: Weights) -> Any:
         typical=10 * levels.typical - 6,
         noise=8 * levels.noise - 0.7,
         overlap=8 * levels.overlap - 2.5,
+        turn=10 * levels.turn,
     )
     # A wide background that the other markers predict is dim staining, not noise.
-    trust = sigmoid(weights("noise_trust", predictable=4 * levels.predictable - 1.6))
+    trust = sigmoid(
+        weights("noise_trust", predictable=4 * levels.predictable - 1.6, overlap=8 * levels.overlap - 2.5)
+    )
     floor = np.maximum(weights("noise_floor") * levels.noise * trust, 0.08)
     gate = floor + softplus(20 * (gate - floor)) / 20
     fixed = np.isfinite(sample.gates)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -22,6 +23,9 @@ class Levels:
         The spread of the background.
     predictable
         The share of the marker's variance that the other markers explain.
+    turn
+        Where, on the way from dim to bright, cells come to resemble the bright ones in their other
+        markers; 0 is halfway, and less is sooner.
     typical
         The median of the clearly positive cells.
     valley, depth
@@ -34,6 +38,7 @@ class Levels:
     span: np.ndarray
     noise: np.ndarray
     predictable: np.ndarray
+    turn: np.ndarray
     typical: np.ndarray
     valley: np.ndarray
     depth: np.ndarray
@@ -49,28 +54,45 @@ def quantile(ranked: np.ndarray, share: float) -> np.ndarray:
     return ranked[..., int(share * ranked.shape[-1])]
 
 
-def among_brightest(x: np.ndarray) -> np.ndarray:
-    """Return markers x groups x sorted cells, from markers x cells. A group is one marker's brightest cells.
+def background(t: np.ndarray, ranked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each marker's background level and its spread, from markers x cells, as they are and sorted.
 
-    The groups stand for the tissue's populations whatever their size, so most of them show a marker's
-    background even where nearly all cells are positive.
+    The cells brightest in each marker, and in each pair of markers that go together, stand for the
+    tissue's populations whatever their size. The dimmest of those groups show a marker's background even
+    where nearly all cells are positive.
     """
-    n_cells = x.shape[1]
-    size = min(max(20, n_cells // 250), n_cells)
-    brightest = np.array([np.argpartition(row, -size)[-size:] for row in x])
-    return np.sort(np.take(x, brightest, axis=1), axis=2)
+    n_markers, n_cells = t.shape
+    size = min(max(30, n_cells // 800), n_cells)
+    some = t[:, :: -(-n_cells // 20_000)]
+    some = some - some.mean(axis=1, keepdims=True)
+    scale = np.sqrt(np.einsum("ij,ij->i", some, some)) + 1e-12
+    partners = ((some @ some.T) / np.outer(scale, scale) - 2 * np.eye(n_markers)).argmax(axis=1)
+    pairs = sorted({(min(pair), max(pair)) for pair in enumerate(partners)})
+    rankings = chain(t, (np.minimum(t[a], t[b]) for a, b in pairs))
+    groups = np.sort(np.take(t, np.array([_largest(values, size) for values in rankings]), axis=1), axis=2)
+
+    median, upper = quantile(groups, 0.5), quantile(groups, 0.84)
+    dimmest = np.argsort(median + upper, axis=1, kind="stable")[:, : int(np.clip(n_markers // 4, 1, 3))]
+    median, upper = (np.take_along_axis(level, dimmest, axis=1).mean(axis=1) for level in (median, upper))
+    overall = quantile(ranked, 0.5)
+    return np.minimum(median, overall), np.minimum(upper - median, quantile(ranked, 0.84) - overall)
+
+
+def _largest(values: np.ndarray, count: int) -> np.ndarray:
+    """Return where the `count` largest values are."""
+    # A bound from a thinned copy leaves few values to sort; partitioning all is slow where most are equal.
+    thinned = values[:: max(count // 8, 1)]
+    candidates = np.flatnonzero(values > np.sort(thinned)[-min(24, len(thinned))])
+    if len(candidates) < count:
+        candidates = np.arange(len(values))
+    return candidates[np.argsort(values[candidates], kind="stable")[-count:]]
 
 
 def measure(t: np.ndarray) -> Levels:
     """Describe markers x cells of transformed intensities."""
     n_markers, n_cells = t.shape
     ranked = np.sort(t, axis=1)
-    groups = among_brightest(t)
-    median, upper = quantile(groups, 0.5), quantile(groups, 0.84)
-    dimmest = np.argsort(median + upper, axis=1, kind="stable")[:, : max(1, n_markers // 5)]
-    median, upper = (np.take_along_axis(level, dimmest, axis=1).mean(axis=1) for level in (median, upper))
-    dim = np.minimum(median, quantile(ranked, 0.5))
-    noise = np.minimum(upper - median, quantile(ranked, 0.84) - quantile(ranked, 0.5))
+    dim, noise = background(t, ranked)
 
     # Coming down from the top makes the bright level the same for a rare marker and a common one.
     markers = np.arange(n_markers)
@@ -85,7 +107,7 @@ def measure(t: np.ndarray) -> Levels:
     typical = np.maximum((ranked[markers, halfway] - dim) / span, 0.4)
     edges = dim[:, None] + span[:, None] * _BIN_EDGES[1:-1]
     counts = np.diff(_below(ranked, edges.astype(np.float32)), prepend=0, append=n_cells)
-    described = (noise / span, _predictable(t, span), typical, *_valley(counts), _overlap(counts))
+    described = (noise / span, *_by_others(t, dim, span), typical, *_valley(counts), _overlap(counts))
     return Levels(dim, span, *(values.astype(np.float32) for values in described))
 
 
@@ -93,11 +115,29 @@ def _below(ranked: np.ndarray, limits: np.ndarray) -> np.ndarray:
     return np.array([row.searchsorted(limit, "right") for row, limit in zip(ranked, limits, strict=True)])
 
 
-def _predictable(t: np.ndarray, span: np.ndarray) -> np.ndarray:
-    centered = t - t.mean(axis=1, keepdims=True)
-    covariance = (centered @ centered.T).astype(float) / t.shape[1] / np.outer(span, span)
-    covariance += 1e-4 * np.eye(len(t))
-    return np.asarray(1 - 1 / (np.diag(np.linalg.inv(covariance)) * np.diag(covariance)))
+def _by_others(t: np.ndarray, dim: np.ndarray, span: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Predict each marker from the others. Return `predictable` and `turn`."""
+    z = (t - dim[:, None]) / span[:, None]
+    centered = z - z.mean(axis=1, keepdims=True)
+    covariance = (centered @ centered.T).astype(float) / t.shape[1] + 1e-4 * np.eye(len(t))
+    precision = np.linalg.inv(covariance)
+    predictions = (np.eye(len(t)) - precision / np.diag(precision)[:, None]).astype(np.float32) @ centered
+
+    turns = np.zeros(len(t))
+    for marker, (values, predicted) in enumerate(zip(z, predictions, strict=True)):
+        raised = np.flatnonzero(values > 0.05)
+        steps = np.minimum(values[raised] * 10 + 0.5, 7).astype(np.intp)
+        cells, sums = np.bincount(steps, minlength=8), np.bincount(steps, predicted[raised], 8)
+        # The predictions sum to 0, which gives those of the cells at the background.
+        low = -sums.sum() / max(len(values) - len(raised), 1)
+        rise = sums[7] / max(cells[7], 1) - low
+        if rise > 0 and cells[7]:
+            even = np.arange(1, 7) / 7
+            risen = np.clip((sums[1:7] - cells[1:7] * low) / rise + 5 * even, 0, cells[1:7] + 5) / (
+                cells[1:7] + 5
+            )
+            turns[marker] = 0.1 * (even - risen).sum() * np.tanh(rise / (predicted.std() + 0.02))
+    return 1 - 1 / (np.diag(precision) * np.diag(covariance)), turns
 
 
 def _valley(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

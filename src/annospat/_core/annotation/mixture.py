@@ -25,6 +25,8 @@ class Mixture:
         Components x cells.
     pooling
         Classes x components: how each component's cells are shared out.
+    trust
+        Per class, the chance that a call is right for a reason other than luck.
     absence, seeds
         Per type, the log odds that the tissue lacks it, and the cells that show all its stated markers.
     gates
@@ -33,6 +35,7 @@ class Mixture:
 
     logits: Any
     pooling: Any
+    trust: Any
     absence: Any
     seeds: Any
     gates: Any
@@ -52,38 +55,37 @@ def _softmax(scores: Any) -> Any:
 def fit_mixture(sample: Sample, weights: Weights, barred: np.ndarray) -> Mixture:
     """Fit one component per type, and free ones for what the list leaves out.
 
-    `barred` is types x cells, or types x 1: where a type is ruled out.
+    `barred` is types x cells, or types x 1: where a fixed gate rules a type out. The logits ignore it.
     """
     evidence = Evidence(sample, weights)
-    n_types = len(sample.signs)
-    n_free = len(evidence.free_scores)
-    offset = _BARRED * barred.astype(np.float32)
-    rates, absence, doubt = evidence.seed_rates, 0, 0
+    n_types, n_free = len(sample.signs), len(evidence.free_scores)
+    offset = np.pad(_BARRED * barred.astype(np.float32), ((0, n_free), (0, 0)), "constant")
     drift = sigmoid(weights("drift", length=evidence.length))
-    members = sizes = shown = None
+    rates, profiles = evidence.seed_rates, 0
 
     for step in range(_N_STEPS):
         stated = evidence.stated(rates)
-        if step == 1:
-            absence = _absence(evidence, members[:n_types], shown)
-            doubt = 10 * np.exp(weights("absent_cost")) * sigmoid(absence - 2) * ~sample.is_certain[:, None]
-        rules = np.concatenate([stated + evidence.implied(rates) - doubt - offset, evidence.free_scores])
-        scores = rules + _profiles(evidence, members, sizes) if step else rules
-
+        rules = np.concatenate([stated + evidence.implied(rates), evidence.free_scores])
+        scores = rules + profiles
+        assigned = _softmax(scores - offset) * sample.counts
         # Cells that break a type's rule count less towards its profile, which stops it from wandering.
         held = drift + (1 - drift) * sigmoid(stated + 2.4)
-        members = _softmax(scores) * sample.counts
-        members = _pin(np.concatenate([members[:n_types] * held, members[n_types:]]), sample)
-        sizes = row_sums(members) + 0.01
-        shown = members @ evidence.lit.T
+        members = _pin(np.concatenate([assigned[:n_types] * held, assigned[n_types:]]), sample)
+        sizes, shown = row_sums(members) + 0.01, members @ evidence.lit.T
         rates = (shown[:n_types] + 3 * evidence.seed_rates) / (sizes[:n_types] + 3)
+        if step < _N_STEPS - 1:
+            profiles = _profiles(evidence, members, sizes)
 
     adoption = _adoption(evidence, rules[: n_types + 1], members[n_types:] / sizes[n_types:], sizes[:n_types])
-    pooling = np.concatenate([np.eye(n_types + 1, n_types, dtype=np.float32), adoption], axis=1)
-    logits = (scores + np.concatenate([offset, np.zeros((n_free, offset.shape[1]), np.float32)])) * np.exp(
-        weights("sharpness")
+    absence, trust = _judge(evidence, assigned[:n_types], shown)
+    return Mixture(
+        logits=scores * np.exp(weights("sharpness")),
+        pooling=np.concatenate([np.eye(n_types + 1, n_types, dtype=np.float32), adoption], axis=1),
+        trust=np.concatenate([trust[:, 0], sigmoid(weights("unknown_trust")) * np.ones(1, np.float32)]),
+        absence=absence[:, 0],
+        seeds=evidence.n_seeds[:, 0],
+        gates=evidence.gates,
     )
-    return Mixture(logits, pooling, absence[:, 0], evidence.n_seeds[:, 0], evidence.gates)
 
 
 def _pin(members: Any, sample: Sample) -> Any:
@@ -107,21 +109,28 @@ def _profiles(evidence: Evidence, members: Any, sizes: Any) -> Any:
     return (strength * slopes) @ d + (abundance - 0.5 * strength * row_sums(slopes * means))
 
 
-def _absence(evidence: Evidence, members: Any, shown: Any) -> Any:
-    """Return the log odds that a type's cells are only noise, or spill-over on cells of other types."""
-    kept = (row_sums(members * evidence.fit) + 0.1) / (evidence.n_seeds + 1)
+def _judge(evidence: Evidence, members: Any, shown: Any) -> tuple[Any, Any]:
+    """Return the log odds that each type's cells are only noise or spill-over, and the trust in its calls."""
+    fitting, sizes = row_sums(members * evidence.fit) + 0.1, row_sums(members) + 1
     owned = evidence.of_signature(shown[: len(members)] / (np.sum(shown, axis=0) + 1))
-    return 2 * evidence.weights(
+    descriptors = {
+        "alone": evidence.alone,
+        "lift": evidence.least_lift,
+        "depth": evidence.of_signature(evidence.depth),
+        "kept": np.log(fitting / (evidence.n_seeds + 1) + 0.01) + 0.7,
+        "fitting": np.log(fitting / sizes + 0.02) + 1,
+        "owned": np.log(owned + 0.02) + 0.7,
+        "length": evidence.length,
+        "denoised": evidence.denoised,
+    }
+    absence = 2 * evidence.weights(
         "absent",
-        alone=evidence.alone,
-        lift=evidence.least_lift,
         typical=evidence.of_signature(evidence.typical),
-        depth=evidence.of_signature(evidence.depth),
         noise=evidence.of_signature(evidence.noise),
-        kept=np.log(kept + 0.01) + 0.7,
-        owned=np.log(owned + 0.02) + 0.7,
-        denoised=evidence.denoised,
+        size=(np.log(sizes / evidence.total + 3e-4) + 3.5) / 1.5,
+        **descriptors,
     )
+    return absence, sigmoid(evidence.weights("trust", **descriptors))
 
 
 def _adoption(evidence: Evidence, rules: Any, free_members: Any, sizes: Any) -> Any:

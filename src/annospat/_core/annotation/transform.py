@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..messages import listing
-from .levels import among_brightest, quantile
+from .levels import background, quantile
 
 METHODS = ("robust", "log_unit", "arcsinh", "none")
 
@@ -126,13 +126,15 @@ def is_logged(ranked: np.ndarray) -> bool:
 
 def _robust(x: np.ndarray, ranked: np.ndarray) -> tuple[np.ndarray, ...]:
     """Bring each marker from its floor to its top onto 0..1, with a cofactor near its background noise."""
-    floor = quantile(ranked, 0.01)
+    floor = quantile(ranked, 0.001)
     # Background subtraction and CyTOF's jitter scatter empty cells below 0, which is still the floor.
     if not is_centered(ranked):
         scattered = (quantile(ranked, 0.1) > 0.95 * floor) & (quantile(ranked, 0.75) >= 0)
         floor = np.where((floor < 0) & scattered, 0, floor)
-    background = np.quantile(quantile(among_brightest(x), 0.84), 0.15, axis=1)
-    noise = np.maximum(np.minimum(background, quantile(ranked, 0.84)) - floor, 0)
+    unit = np.maximum(quantile(ranked, 0.999) - floor, 1e-3 * (ranked[:, -1] - floor))
+    unit = np.where(unit > 0, unit, 1)[:, None]
+    dim, spread = background((x - floor[:, None]) / unit, (ranked - floor[:, None]) / unit)
+    noise = np.maximum(dim + spread, 0) * unit[:, 0]
 
     # For a marker of under 0.1% of the cells the usual top is still noise, so look further up.
     top = quantile(ranked, 0.999)
@@ -142,7 +144,7 @@ def _robust(x: np.ndarray, ranked: np.ndarray) -> tuple[np.ndarray, ...]:
 
     # One marker's noise is a rough guide, so each leans on the panel's. Denoised panels have none.
     noisy = noise > 1e-3 * span
-    own = np.where(noisy, np.minimum(np.arcsinh(span / np.maximum(noise, 1e-3 * span)), 6), _USUAL_BEND)
+    own = np.minimum(np.arcsinh(span / np.maximum(noise, 1e-3 * span)), 6)
     panel = np.median(own[noisy]) if noisy.any() else _USUAL_BEND
     extra = np.minimum(0.7 * panel + 0.3 * own - _USUAL_BEND, 2) * noisy.mean() ** 2
     bend = np.maximum(_USUAL_BEND + extra, 0.05)

@@ -23,9 +23,9 @@ class Weights:
 
 
 TABLE = {
-    "gate": {"base": 1.55, "valley": 1.47, "typical": 0.51, "noise": 0.89, "overlap": 0.75},
+    "gate": {"base": 1.55, "valley": 1.47, "typical": 0.51, "noise": 0.89, "overlap": 0.75, "turn": 0.7},
     "noise_floor": {"base": 2.65},
-    "noise_trust": {"base": 0.54, "predictable": -1.28},
+    "noise_trust": {"base": 0.54, "predictable": -1.28, "overlap": 0.8},
     "leniency": {"base": 3.23},
     "stray_start": {"base": -0.13},
     "stray": {"base": 0.58, "common": -0.3, "shared": 0.12},
@@ -58,14 +58,28 @@ TABLE = {
         "owned": -0.81,
         "denoised": -0.61,
         "noise": -0.3,
+        "fitting": 0.0,
+        "length": 0.0,
+        "size": 0.0,
     },
-    "absent_cost": {"base": -3.87},
     "drift": {"base": 0.72, "length": 0.34},
     "ridge": {"base": 0.57, "denoised": -1.41},
     "profile": {"base": 1.32, "denoised": -0.73},
     "abundance": {"base": 4.94},
     "adoption": {"base": -1.58, "rule": 1.29, "size": 1.74, "length": 0.69, "signature": -0.46},
     "sharpness": {"base": -1.29},
+    "trust": {
+        "base": 2.0,
+        "alone": 0.0,
+        "lift": 0.0,
+        "depth": 0.0,
+        "kept": 0.0,
+        "fitting": 0.0,
+        "owned": 0.3,
+        "length": 0.0,
+        "denoised": 0.0,
+    },
+    "unknown_trust": {"base": 0.5},
 }
 
 FITTED = Weights(
