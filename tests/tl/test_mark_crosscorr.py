@@ -50,7 +50,7 @@ def test_curves_match_spatstat(correction, marks):
     asp.tl.mark_crosscorr(adata, library_key=None, correction=correction, marks=marks, **settings)
     found = asp.get.curves(adata).astype({"a": str, "b": str}).merge(expected, on=["a", "b", "r"])
     assert len(found) == (16 if marks else 9) * 129
-    assert_matches(found["k"].to_numpy(), found[correction].to_numpy(), defined=0.85)
+    assert_matches(found["k"].to_numpy(), found[correction].to_numpy(), 1e-3, defined=0.85)
 
 
 @pytest.mark.parametrize("r_max", [None, 130], ids=["default", "wider than half the window"])

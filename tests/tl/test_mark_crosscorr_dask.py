@@ -10,16 +10,6 @@ distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.filterwarnings("ignore:.*[Zz]arr")
 
 
-@pytest.fixture(scope="module")
-def client():
-    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with (
-        distributed.LocalCluster(n_workers=2, **settings) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
-
-
 @pytest.fixture
 def adata(monkeypatch):
     """One image in several tiles, and small ones that share tasks."""
@@ -51,18 +41,7 @@ def test_lazy_cells_on_a_cluster_equal_cells_in_memory(adata, client, tmp_path):
     assert_equal(*([asp.get.composition(cells, sample_key="patient")] for cells in (lazy, adata)))
 
 
-def test_a_lost_worker_changes_nothing(adata, client, monkeypatch):
-    from annospat._core.spatial import tiles
-
-    expected, spread, killed = results(adata), tiles.spread, []
-
-    def spread_and_kill(*arguments, **keywords):
-        for index, result in enumerate(spread(*arguments, **keywords)):
-            if index == 2 and not killed:
-                next(iter(client.cluster.workers.values())).process.process._process.kill()
-                killed.append(index)
-            yield result
-
-    monkeypatch.setattr(tiles, "spread", spread_and_kill)
-    assert_equal(results(adata, client=client), expected)
-    assert killed
+def test_a_lost_worker_changes_nothing(adata, client, losing_a_worker):
+    expected = results(adata)
+    with losing_a_worker():
+        assert_equal(results(adata, client=client), expected)

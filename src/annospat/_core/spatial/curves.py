@@ -55,9 +55,18 @@ class Grid:
     @cached_property
     def search(self) -> Search:
         """The search for pairs, with bins fine enough for the bandwidth."""
-        own = np.isnan(self.bandwidth)
-        n_bins = 1024 if own else max(64, int(np.ceil(BINS_PER_BANDWIDTH * self.r_max / self.bandwidth)))
+        needed = np.ceil(BINS_PER_BANDWIDTH * self.r_max / self.bandwidth)
+        n_bins = int(np.fmax(needed, 1024 if self.estimator == "spatstat" else 64))
         return Search(self.r_max, n_bins, self.correction, self.spacing)
+
+    def _width(self, bandwidth: float) -> float:
+        """Return the kernel's standard deviation as a share of `r_max`."""
+        width = bandwidth / self.r_max
+        if self.estimator != "spatstat":
+            return width
+        # R's density() widens its kernel a little: it stretches it by half a node, bins, and interpolates.
+        nodes = 2 ** np.ceil(np.log2(max(self.n_steps, 512)))
+        return float(np.hypot(width * (1 + 0.5 / nodes), (1 + 8 * width) / (nodes - 1) / 3**0.5))
 
     def smoother(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the kernel, the steps with enough pairs, and the bandwidths, from images x bins of pairs.
@@ -67,9 +76,9 @@ class Grid:
         n_bins, bandwidths = counts.shape[1], np.full(len(counts), self.bandwidth)
         if np.isnan(self.bandwidth):
             bandwidths[:] = [_nrd0(row, np.linspace(0, self.r_max, n_bins + 1)) for row in counts]
-            kernels = np.array([_gaussian(n_bins, self.n_steps, width / self.r_max) for width in bandwidths])
+            kernels = np.array([_gaussian(n_bins, self.n_steps, self._width(own)) for own in bandwidths])
         else:
-            kernels = _gaussian(n_bins, self.n_steps, self.bandwidth / self.r_max)[None]
+            kernels = _gaussian(n_bins, self.n_steps, self._width(self.bandwidth))[None]
         ends = np.clip(
             (self.r + np.multiply.outer([-1, 1], bandwidths[:, None])) * (n_bins / self.r_max), 0, n_bins
         )
