@@ -94,7 +94,7 @@ def fit_model(problem: Problem, recipe: Recipe) -> Model:
         notes=lesson.notes or ("",) * len(rules.types),
         min_confidence=recipe.min_confidence,
         scale=scale,
-        reference=Reference(floor, np.maximum(scale.quantiles[-1], floor), np.empty(0), np.empty(0)),
+        reference=Reference(floor, np.maximum(scale.quantiles[-1], floor), *np.empty((3, 0))),
         batches=problem.batches,
         covariates=recipe.covariates,
         effects=np.zeros((0, x.shape[1]), np.float32)

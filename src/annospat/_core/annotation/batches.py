@@ -11,22 +11,35 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .moments import Moments
+from .moments import Moments, group_sums
 
-_CLASS_SPREAD = 0.2  # how much one class's mean differs between batches for reasons of biology
-_MARKER_SPREAD = 0.5  # how far one marker's gain is expected to lie from its batch's
-_MAX_RATIO = 4.0  # and how far it may
+_CLASS_SPREAD = 0.2  # how much one class's log intensity differs between batches for reasons of biology
+_FAINT = 0.003  # of the way from floor to top: a lower value says nothing about a gain
+
+
+def _log_heights(
+    x: np.ndarray, floor: np.ndarray, top: np.ndarray, groups: np.ndarray, n_groups: int
+) -> Moments:
+    """Sum up the log height above the floor, over the cells that have one.
+
+    A gain shifts it, while the number of stained cells, which is biology, doesn't.
+    """
+    heights = x - floor
+    stained = heights > _FAINT * (top - floor)
+    logs = np.log(heights, out=np.zeros_like(heights), where=stained)
+    return Moments(*(group_sums(values, groups, n_groups) for values in (stained, logs, logs**2)))
 
 
 @dataclass(frozen=True)
 class Reference:
-    """The training intensities: each marker's floor and top, and each class's height above the floor.
+    """The training intensities: each marker's floor and top, and each class's log height above the floor.
 
-    `means` and `variances` are classes x markers, NaN for a class without cells.
+    `cells`, `means` and `variances` are classes x markers, over the cells above the floor.
     """
 
     floor: np.ndarray
     top: np.ndarray
+    cells: np.ndarray
     means: np.ndarray
     variances: np.ndarray
 
@@ -35,8 +48,8 @@ class Reference:
         cls, x: np.ndarray, labels: np.ndarray, n_classes: int, floor: np.ndarray, top: np.ndarray
     ) -> Reference:
         """Describe labelled cells x markers."""
-        moments = Moments.of(np.clip(x, floor, top) - floor, labels, n_classes)
-        return cls(floor, top, moments.mean, moments.variance)
+        moments = _log_heights(x, floor, top, labels, n_classes)
+        return cls(floor, top, moments.n, np.nan_to_num(moments.mean), np.nan_to_num(moments.variance))
 
 
 @dataclass(frozen=True)
@@ -100,25 +113,47 @@ def refine(
 ) -> Batches:
     """Alternate between classifying corrected cells and matching each class's means to the reference's."""
     n_classes, n_markers = reference.means.shape
-    means = np.nan_to_num(reference.means)
-    usable = means > 1e-4 * (reference.top - reference.floor)
-    means = np.where(usable, means, 1)
-    scatter = np.where(usable, np.maximum(np.nan_to_num(reference.variances) / means**2, 0.1), 1)
     # Unknown is a different mix of cells in every batch.
     biology = np.append(np.full(n_classes - 1, _CLASS_SPREAD), 3 * _CLASS_SPREAD)[:, None] ** 2
+    scatter = np.maximum(reference.variances, 0.1) + 1 / np.maximum(reference.cells, 1)
+    biology = biology + scatter / np.maximum(reference.cells, 1e-9)
     for _ in range(n_steps):
         corrected = batches.correct(x, batch)
         groups = batch.astype(np.intp) * n_classes + classify(corrected)
-        heights = np.clip(corrected, reference.floor, reference.top) - reference.floor
-        found = Moments.of(heights, groups, len(batches.names) * n_classes)
-        n, sums = (values.reshape(-1, n_classes, n_markers) for values in (found.n, found.sums))
-        weights = usable * n / (scatter + n * biology)
-        ratios = batches.gain[:, None] * sums / np.maximum(n, 1) / means
-        evidence, total = (weights * ratios).sum(axis=1), weights.sum(axis=1)
-        prior = _MARKER_SPREAD**-2
-        overall = np.median((evidence + prior * batches.gain) / (total + prior), axis=1, keepdims=True)
-        gain = np.clip(
-            (evidence + prior * overall) / (total + prior), overall / _MAX_RATIO, overall * _MAX_RATIO
+        found = _log_heights(
+            corrected, reference.floor, reference.top, groups, len(batches.names) * n_classes
         )
+        n, means = (
+            values.reshape(-1, n_classes, n_markers) for values in (found.n, np.nan_to_num(found.mean))
+        )
+        weights = n / (scatter + n * biology)
+        precision = weights.sum(axis=1) + 1e-9
+        log_gain = np.log(batches.gain) + (weights * (means - reference.means)).sum(axis=1) / precision
+        gain = np.exp(_shrunk(log_gain, precision, _floor_ratios(batches, reference)))
         batches = Batches(batches.names, batches.floor, gain.astype(np.float32), batches.common_floor)
     return batches
+
+
+def _floor_ratios(batches: Batches, reference: Reference) -> np.ndarray:
+    """Return the log of each floor over the common one, or 0 where either is too near 0 to say."""
+    common = batches.common_floor
+    telling = (batches.floor * common > 0) & (np.abs(common) > _FAINT * (reference.top - reference.floor))
+    return np.asarray(
+        np.log(np.divide(batches.floor, common, out=np.ones(telling.shape), where=telling)).clip(-2, 2)
+    )
+
+
+def _shrunk(log_gain: np.ndarray, precision: np.ndarray, floor_ratios: np.ndarray) -> np.ndarray:
+    """Pull batches x markers of estimates towards what their batch and their floor lead one to expect.
+
+    How far is learned from how much they differ beyond their errors, so even batches get no correction.
+    """
+    weights = 1 / (0.05 + 1 / precision)
+    slope = np.clip((weights * log_gain * floor_ratios).sum() / ((weights * floor_ratios**2).sum() + 1), 0, 1)
+    rest = log_gain - slope * floor_ratios
+    overall = (weights * rest).sum(axis=1, keepdims=True) / (weights.sum(axis=1, keepdims=True) + 1)
+    # The variance between markers that makes the estimates likeliest.
+    spreads = np.geomspace(1e-4, 1, 25)
+    totals = spreads[:, None, None] + 1 / precision
+    spread = spreads[(np.log(totals) + (rest - overall) ** 2 / totals).sum(axis=(1, 2)).argmin()]
+    return np.asarray(slope * floor_ratios + overall + (rest - overall) * spread / (spread + 1 / precision))
