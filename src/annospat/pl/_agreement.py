@@ -181,13 +181,13 @@ def sankey(
 
     starts = tops[0][:, None] + flows.cumsum(axis=1) - flows
     ends = tops[1] + flows.cumsum(axis=0) - flows
-    x = np.linspace(0, 1, 33)
-    ease = x * x * (3 - 2 * x)
+    along = np.linspace(0, 1, 33)
+    ease = along**2 * (3 - 2 * along)
     pairs = sorted(map(tuple, np.argwhere(counts)), key=lambda pair: -counts[pair])
     bands = []
     for pair in pairs:
         y = starts[pair] + (ends[pair] - starts[pair]) * ease
-        bands.append(np.column_stack([np.r_[x, x[::-1]], np.r_[y, y[::-1] + flows[pair]]]))
+        bands.append(np.column_stack([np.r_[along, along[::-1]], np.r_[y, y[::-1] + flows[pair]]]))
     fills = [colors[table.columns[column]] for _, column in pairs]
     sheet.ax.add_collection(PolyCollection(bands, facecolors=fills, alpha=0.55, lw=0))
     sheet.ax.set(xlim=(-1.5 * _NODE, 1 + 1.5 * _NODE), ylim=(1, 0))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +12,7 @@ from .._core.messages import not_among
 from .._store.annotation import read_rules
 from .._store.columns import categorical
 from .._store.tissue import as_names, index_of
+from ..io.markers import find_marker
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,6 +28,15 @@ def chosen_among(names: object, known: Sequence[str], what: str) -> list[int]:
     if not as_names(names):
         raise ValueError(f"The list is empty. Name at least {what}.")
     return [index_of(name, tuple(known), what) for name in as_names(names)]
+
+
+def panel_columns(markers: Sequence[str], panel: tuple[str, ...]) -> np.ndarray:
+    """Return the place of each of a model's markers in a panel that may spell it otherwise, or -1."""
+    columns = np.full(len(markers), -1)
+    for index, name in enumerate(markers):
+        with suppress(ValueError):
+            columns[index] = panel.index(name) if name in panel else find_marker(name, panel)
+    return columns
 
 
 def labels_of(adata: AnnData, key: str, most: int = MAX_CATEGORIES) -> pd.Categorical:

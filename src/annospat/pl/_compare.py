@@ -126,7 +126,8 @@ def _draw_patients(
     values = patients.value[:, pair]
     known = np.isfinite(values) & np.isin(patients.group, groups)
     span = (np.ptp(values[known]) if known.any() else 0) or 1
-    sizes, before = [], {}
+    sizes: list[int] = []
+    before: dict[str, list[float]] = {}
     for place, (group, color) in enumerate(zip(groups, colors, strict=True)):
         rows = np.flatnonzero(known & (patients.group == group))
         sizes.append(len(rows))

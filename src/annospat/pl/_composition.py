@@ -84,7 +84,7 @@ def composition(
         corners = [(x - half, top - height), (x + half, top - height), (x + half, top), (x - half, top)]
         color = colors.get(name, FAINT)
         sheet.ax.add_collection(
-            PolyCollection(np.transpose(corners, (2, 0, 1)), fc=color, lw=0, label=plain(name))
+            PolyCollection(list(np.transpose(corners, (2, 0, 1))), fc=color, lw=0, label=plain(name))
         )
         keys.append((name, Patch(color=color, lw=0)))
     sheet.ax.set(xlim=(-0.7, x[-1] + 0.7), ylim=(0, 100 if normalize else 1.02 * tops.max()), xticks=[])

@@ -15,7 +15,7 @@ from .._store import annotation as store
 from .._store.colors import GREY, PALETTE
 from .._store.columns import categorical
 from ..tl._strata import draw_strata, labelled_intensities, members, setting
-from ._choices import chosen_among, labels_of, with_subtypes
+from ._choices import chosen_among, labels_of, panel_columns, with_subtypes
 from ._sheet import FONT, INK, SMALL, Sheet, dot
 
 if TYPE_CHECKING:
@@ -91,14 +91,17 @@ def gates(
     signs = (
         stated.loc[cell_type].to_numpy() if cell_type in rules.types else np.zeros(len(rules.markers), int)
     )
+    columns = panel_columns(rules.markers, cells.markers)
     if markers is None:
         listed = np.nonzero(signs if signs.any() else np.vstack([stated > 0, stated < 0]))[-1]
-        markers = [rules.markers[index] for index in listed if rules.markers[index] in cells.markers]
+        markers = [rules.markers[index] for index in listed if columns[index] >= 0]
     shown = chosen_among(markers, rules.markers, "a marker of the annotation")
-    columns = chosen_among([rules.markers[index] for index in shown], cells.markers, "a marker of the panel")
+    for index in shown:
+        if columns[index] < 0:
+            raise not_among(rules.markers[index], cells.markers, "a marker of the panel")
 
     def intensities(rows: np.ndarray) -> np.ndarray:
-        return _on_model_scale(adata, key, model, cells.take(rows)[:, columns], rows, shown)
+        return _on_model_scale(adata, key, model, cells.take(rows)[:, columns], rows)[:, shown]
 
     strata = draw_strata(members(labels.codes, len(names)), _CELLS_PER_TYPE, np.random.default_rng(0))
     x, weights = intensities(strata.rows), strata.weights[strata.groups]
@@ -142,17 +145,14 @@ def _row_of(adata: AnnData, cell: str) -> int:
     return int(rows[0])
 
 
-def _on_model_scale(
-    adata: AnnData, key: str, model: Model, x: np.ndarray, rows: np.ndarray, markers: list[int]
-) -> np.ndarray:
+def _on_model_scale(adata: AnnData, key: str, model: Model, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Apply each batch's correction, since the levels hold after it."""
     batch_key = setting(adata, key, "batch_key")
     if batch_key is None or not model.batches.names:
         return x
     batches = categorical(adata, batch_key)
     batch = np.array(chosen_among(batches.categories, model.batches.names, "a batch of the annotation"))
-    at = np.ix_(batch[batches.codes[rows]], markers)
-    return np.asarray(x * model.batches.gain[at] + model.batches.shift[at])
+    return model.batches.correct(x, batch[batches.codes[rows]])
 
 
 def _set_axis(ax: Axes, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:

@@ -14,8 +14,8 @@ import numpy as np
 from .._core.messages import warn
 from .._store.colors import FAINT, read_colors
 from .._store.columns import column, positions, unit
+from .._store.intensities import sample_rows
 from ..tl._checks import check_count
-from ..tl._problem import sample_rows
 from ..tl._strata import labelled_intensities
 from . import _raster as raster
 from ._choices import chosen_among, labels_of
@@ -145,10 +145,11 @@ def interactive(
 
 def _images_that_fit(sizes: list[int], n_markers: int, images: object) -> int:
     taken = np.cumsum(sizes) * (_BYTES_PER_CELL + n_markers)
-    count = len(sizes) if images is not None else max(1, np.count_nonzero(taken <= _USUAL_BYTES))
+    count = len(sizes) if images is not None else max(1, int((taken <= _USUAL_BYTES).sum()))
     if taken[count - 1] > _MOST_BYTES:
+        size, limit = np.array([taken[count - 1], _MOST_BYTES]) / 0.75e6  # in base64
         raise ValueError(
-            f"The page would be {taken[count - 1] / 0.75e6:,.0f} MB, and the limit is {_MOST_BYTES / 0.75e6:.0f}. "
+            f"The page would be {size:,.0f} MB, and the limit is {limit:.0f}. "
             "Pass fewer images= or markers=, or a lower max_cells=."
         )
     if count < len(sizes):
@@ -156,11 +157,11 @@ def _images_that_fit(sizes: list[int], n_markers: int, images: object) -> int:
             f"To stay quick to open, the page holds the first {count:,} of {len(sizes):,} images. "
             "Choose them with images=, or make room with markers= or max_cells=."
         )
-    return int(count)
+    return count
 
 
 def _edges(values: np.ndarray) -> np.ndarray:
-    """Return where each step starts: closer among dim values, and rounded, so that a slider's limit is exact."""
+    """Return where each step starts: closer among dim values, and rounded to what a slider displays."""
     low, high = float(values.min()), float(values.max())
     bend = ((float(np.quantile(values[:: 1 + len(values) // 20_000], 0.999)) - low) or (high - low) or 1) / 15
     edges = low + bend * np.sinh(np.linspace(0, np.arcsinh((high - low) / bend), _STEPS + 1))
@@ -186,8 +187,8 @@ def _bokeh(unit: str) -> dict[str, Any]:
     ]
     plot: Any = figure(
         name="plot",
-        x_range=(0, 1),
-        y_range=(1, 0),
+        x_range=models.Range1d(start=0, end=1),
+        y_range=models.Range1d(start=1, end=0),
         tools=tools,
         active_scroll=wheel,
         sizing_mode="stretch_both",
@@ -196,7 +197,9 @@ def _bokeh(unit: str) -> dict[str, Any]:
     )
     plot.toolbar.logo, plot.grid.visible = None, False
     # Bokeh reads text between double dollar signs as a formula.
-    plot.xaxis.axis_label, plot.yaxis.axis_label = (models.PlainText(with_unit(axis, unit)) for axis in "xy")
+    plot.xaxis.axis_label, plot.yaxis.axis_label = (
+        models.PlainText(text=with_unit(axis, unit)) for axis in "xy"
+    )
     plot.axis.axis_label_text_font_style = "normal"
     plot.axis.formatter = models.BasicTickFormatter(use_scientific=False)
     blank = {"image": [np.zeros((1, 1), np.uint32)], "x": [0], "y": [0], "dw": [1], "dh": [1]}
@@ -205,7 +208,7 @@ def _bokeh(unit: str) -> dict[str, Any]:
         for span in (plot.x_range, plot.y_range):
             span.js_on_change(name, models.CustomJS(code="redraw()"))
     for name in ("inner_width", "inner_height"):
-        plot.js_on_change(name, models.CustomJS(code="fit()"))
+        plot.js_on_change(name, models.CustomJS(code="resize()"))
     plot.js_on_event("mousemove", models.CustomJS(code="hover(cb_obj)"))
     plot.js_on_event("mouseleave", models.CustomJS(code="hover(null)"))
     scripts = Resources(mode="inline", components=["bokeh"], log_level="warn").js_raw

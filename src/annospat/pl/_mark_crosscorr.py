@@ -147,7 +147,7 @@ def mark_crosscorr(
             panel.set_ylabel("k(r)", fontsize=FONT)
     if bounds is None:
         sheet.title(sheet.ax, title)
-    if left_out := np.count_nonzero(wanted & ~usable):
+    if left_out := int((wanted & ~usable).sum()):
         keys.append((f"{counted(left_out, 'image')} left out: too few cells", Patch(visible=False)))
     sheet.legend(keys, heading)
     return sheet.finish(show, adata, groupby)
@@ -167,7 +167,7 @@ def _envelopes_of(adata: AnnData, key: str, curves: StoredCurves, a: int, b: int
 def _draw_images(ax: Axes, r: np.ndarray, k: np.ndarray, names: list[str]) -> Keys:
     if len(k) <= _MOST_NAMED_IMAGES:
         return [
-            (name, *ax.plot(r, curve, color=c, lw=1.5))
+            (name, ax.plot(r, curve, color=c, lw=1.5)[0])
             for name, curve, c in zip(names, k, PALETTE, strict=False)
         ]
     ax.plot(r, k.T, color=PALETTE[0], lw=0.6, alpha=float(np.clip(3 / np.sqrt(len(k)), 0.1, 0.6)))

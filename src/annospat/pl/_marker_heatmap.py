@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from matplotlib.collections import PolyCollection
@@ -80,7 +80,7 @@ def marker_heatmap(
     else:
         norm, cmap = Normalize(0, vmax or table.values.max() or 1), cmap or "Reds"
     sheet, mesh = matrix(ax, table.values, table.groups, table.markers, cmap, norm)
-    keys = []
+    keys: list[tuple[str, Any]] = []
     if (table.signs != 0).any():
         squares = np.argwhere(table.signs.T != 0)[:, None] + _CORNERS
         sheet.ax.add_collection(PolyCollection(squares, fc="none", ec=INK, lw=1.1, clip_on=False))
@@ -90,7 +90,7 @@ def marker_heatmap(
         inks = [ink_on(mesh, value) for value in table.values[rows, columns]]
         sheet.ax.hlines(rows, columns - 0.22, columns + 0.22, inks, lw=1.1)
         keys.append(("listed as negative", (keys[0][1], dot(INK, "_", mew=1.1, ms=4.5))))
-    size = min(SMALL, sheet.ax.get_yticklabels()[0].get_fontsize())
+    size = min(SMALL, float(sheet.ax.get_yticklabels()[0].get_fontsize()))
     sheet.note_rows([f"{count:,}" for count in table.counts], "cells", size)
     sheet.colorbar(mesh, SCALES[scale], extend=clipped_ends(table.values, norm))
     if keys:

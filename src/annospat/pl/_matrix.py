@@ -51,7 +51,7 @@ def matrix(
 
 def ink_on(mesh: QuadMesh, value: float) -> str:
     """Return the colour of text that can be read on a value's square."""
-    return "white" if np.dot(mesh.cmap(mesh.norm(value))[:3], (0.3, 0.59, 0.11)) < 0.5 else "black"
+    return "white" if np.dot(mesh.to_rgba(np.array([value]))[0, :3], (0.3, 0.59, 0.11)) < 0.5 else "black"
 
 
 def clipped_ends(values: np.ndarray, norm: Normalize) -> str:

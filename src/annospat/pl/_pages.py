@@ -22,6 +22,8 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     templates.filters |= {"counted": counted, "p": p_text, "number": "{:,}".format, "as": format}
+    # Bokeh defines each object where it first occurs, so the keys must keep their order.
+    templates.policies["json.dumps_kwargs"] = {"sort_keys": False}
     return templates
 
 

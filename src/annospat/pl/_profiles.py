@@ -14,7 +14,7 @@ from .._core.annotation.transform import fit_transform
 from .._core.messages import check_choice
 from .._store.annotation import read_rules
 from ..tl._strata import draw_strata, labelled_intensities, members
-from ._choices import chosen_among, labels_of, with_subtypes
+from ._choices import chosen_among, labels_of, panel_columns, with_subtypes
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -90,8 +90,9 @@ def profiles(
     signs = np.zeros((len(names), len(cells.markers)), np.int8)
     rules = read_rules(adata, groupby.rpartition("_level")[0] or groupby)
     if rules is not None:
-        stated = pd.DataFrame(rules.stated, list(rules.types), list(rules.markers))
-        signs = stated.reindex(index=names, columns=list(cells.markers), fill_value=0).to_numpy()
+        stated = pd.DataFrame(rules.stated, list(rules.types)).reindex(names, fill_value=0).to_numpy()
+        places = panel_columns(rules.markers, cells.markers)
+        signs[:, places[places >= 0]] = stated[:, places >= 0]
     if markers is None:
         # Each marker stands under the first type that has it, which makes a diagonal.
         first = np.vstack([signs > 0, signs.any(axis=0), np.ones(signs.shape[1], bool)]).argmax(axis=0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.colors import LogNorm, Normalize
@@ -144,7 +144,7 @@ def _difference(
     sheet, mesh = matrix(ax, effects, names, names, cmap or BLUE_RED, Normalize(-top, top), 0.25)
     marks = np.array([stars(value, settings.alpha) for value in p.ravel()]).reshape(p.shape)
     shrink = min(1, 72 * size_of(sheet.ax).min() / len(names) / 11)
-    keys = []
+    keys: list[tuple[str, Any]] = []
     for (mark, size), step in zip(_DOTS.items(), (1, 5, 50), strict=True):
         rows, columns = np.nonzero(marks == mark)
         inks = [ink_on(mesh, value) for value in effects[rows, columns]]
@@ -153,6 +153,6 @@ def _difference(
     if np.isnan(effects).any():
         keys.append(("not tested", Patch(color=NO_VALUE)))
     sheet.title(sheet.ax, f"{group} against {reference}", FONT + 1)
-    sheet.colorbar(mesh, settings.scale, extend=clipped_ends(effects, mesh.norm))
+    sheet.colorbar(mesh, settings.scale, extend=clipped_ends(effects, Normalize(-top, top)))
     sheet.legend(keys)
     return sheet

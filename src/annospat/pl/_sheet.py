@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import matplotlib as mpl
 import numpy as np
@@ -44,14 +44,20 @@ def plain(name: object, wrap: int | None = None) -> str:
     return text.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else text
 
 
-def dot(color: str, marker: str = "o", **style: Any) -> Line2D:
+def dot(
+    color: str,
+    marker: Literal["o", "s", "v", "_"] = "o",
+    ms: float = 6.5,
+    mew: float = 0,
+    mec: str | None = None,
+) -> Line2D:
     """Return a legend's symbol."""
-    return Line2D([], [], **{"color": color, "marker": marker, "ls": "", "ms": 6.5, "mew": 0} | style)
+    return Line2D([], [], color=color, marker=marker, ls="", ms=ms, mew=mew, mec=mec)
 
 
 def size_of(ax: Axes) -> np.ndarray:
     """Return the width and height of axes, in inches."""
-    return np.asarray(ax.bbox.size / ax.figure.dpi)
+    return np.array(ax.bbox.size) / ax.figure.dpi
 
 
 def bars_width(n_bars: float) -> float:
@@ -60,7 +66,11 @@ def bars_width(n_bars: float) -> float:
 
 
 def name_ticks(
-    ax: Axes, axis: str, names: Iterable[object], places: np.ndarray | None = None, notes: Sequence[str] = ()
+    ax: Axes,
+    axis: Literal["x", "y"],
+    names: Iterable[object],
+    places: np.ndarray | None = None,
+    notes: Sequence[str] = (),
 ) -> None:
     """Label an axis of categories, turning or shrinking the names so that none overlap.
 
@@ -144,7 +154,7 @@ class Sheet:
 
     def _beside(self) -> Any:
         """Return coordinates in inches from the top right corner of the panels."""
-        ax = self._corner
+        ax: Any = self._corner
         return ax.figure.dpi_scale_trans + ScaledTranslation(1, 1, ax.transAxes)
 
     def note_rows(self, notes: Sequence[str], heading: str, fontsize: float) -> None:
@@ -196,8 +206,8 @@ class Sheet:
         ax, text = self._corner, plain(label, 20)
         top, length = 0.15 * (text.count("\n") + 1) + 0.14, 1.15
         left = self._keys_left + 0.16
-        place = TransformedBbox(Bbox.from_bounds(left, -top - length, 0.12, length), self._beside())
-        inset = ax.inset_axes((0, 0, 1, 1))
+        place: Any = TransformedBbox(Bbox.from_bounds(left, -top - length, 0.12, length), self._beside())
+        inset: Any = ax.inset_axes((0, 0, 1, 1))
         inset.set_axes_locator(lambda *_: TransformedBbox(place, ax.figure.transSubfigure.inverted()))
         bar = ax.figure.colorbar(scale, cax=inset, **style)
         bar.outline.set_linewidth(0.4)
@@ -226,11 +236,12 @@ class Sheet:
         renderer = figure._get_renderer()
         n_rows = -(-len(self.axes) // self.ncols)
         rows, columns = np.divmod(np.arange(len(self.axes)), self.ncols)
-        # How far the text sticks out to the left, below, to the right and above; every panel fills the figure.
+        # Each panel still fills the figure, so what lies outside is its text: left, below, right, above.
         overhangs = np.zeros((n_rows, self.ncols, 4))
         for ax, row, column in zip(self.axes, rows, columns, strict=True):
             loose = [each for each in (*ax.texts, *ax.artists) if each not in self._keys]
-            box = ax.get_tightbbox(renderer, bbox_extra_artists=loose).extents / figure.dpi
+            drawn: Any = ax.get_tightbbox(renderer, bbox_extra_artists=loose)
+            box = drawn.extents / figure.dpi
             overhangs[row, column] = np.maximum([*-box[:2], *box[2:] - self.size], 0)
         (left, _, right, _), (_, below, _, above) = overhangs.max(axis=0).T, overhangs.max(axis=1).T
         width, height = self.size
@@ -239,8 +250,8 @@ class Sheet:
         extent = np.array([x[-1] + width + right[-1], y[-1] + height + below[-1]])
         origin = self._beside().transform((0, 0))
         for key in self._keys:
-            box = key.get_tightbbox(renderer)
-            reach = np.array([box.x1 - origin[0], origin[1] - box.y0]) / figure.dpi  # type: ignore[union-attr]
+            drawn = key.get_tightbbox(renderer)
+            reach = np.array([drawn.x1 - origin[0], origin[1] - drawn.y0]) / figure.dpi
             extent = np.maximum(
                 extent, np.add(reach, (x[-1] + width, y[0] + height - size_of(self._corner)[1]))
             )

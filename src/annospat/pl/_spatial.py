@@ -69,8 +69,8 @@ class _Cells(AxesImage):
                 least = min(least, 0.3 * self.radius * np.sqrt(len(self.xy) / self.n_picked))
                 raster.paint(canvas, self.xy[rest:], self.rgba[rest:], field, max(self.radius, least))
             picture = Image.fromarray(canvas.view(np.uint8).reshape(*canvas.shape, 4)).reduce(fine)
-            self._view, self._field, self._A = (field, width, height), field, np.ma.asarray(picture)
-            self._imcache = None
+            self._view, self._field = (field, width, height), field
+            self.set_data(np.asarray(picture))
         return super().make_image(renderer, magnification, unsampled)
 
 

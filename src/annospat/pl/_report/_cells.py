@@ -82,8 +82,10 @@ def maps(
     library_key: str | None,
     spatial_key: str,
     groupby: str | None,
-) -> dict[str, Any]:
+) -> dict[str, Any] | None:
     """Return pictures of the images with the most cells, taken from each group in turn."""
+    if spatial_key not in adata.obsm:
+        return None
     xy, images = positions(adata, spatial_key), image_rows(adata, library_key)
     groups = None if groupby is None else categorical(adata, groupby)
     queues: dict[str, list[str]] = {name: [] for name in (("",) if groups is None else groups.categories)}

@@ -91,11 +91,12 @@ def proximity(stored: StoredCurves) -> dict[str, Any]:
     ]
     scale = {"colors": DIVERGING, "low": 0.25, "high": 4, "label": "k at short range"}
     grid, labels = stored.grid, [names[index] for index in shown]
+    near = grid.r_low + (grid.r_high - grid.r_low) / 4
     return {
         "matrix": {"rows": labels, "columns": labels, "squares": squares, "scale": scale},
         "n_left_out": len(names) - len(shown),
         "charts": charts,
-        "range": f"{grid.r_low:.3g} to {grid.r_low + (grid.r_high - grid.r_low) / 4:.3g} {stored.origin.unit}".strip(),
+        "range": f"{grid.r_low:.3g} to {near:.3g} {stored.origin.unit}".strip(),
         "min_cells": MIN_CELLS,
     }
 

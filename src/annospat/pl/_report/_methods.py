@@ -66,9 +66,10 @@ def _annotation(adata: AnnData, key: str) -> str:
 def _curves(curves: StoredCurves) -> str:
     grid, unit = curves.grid, f" {curves.origin.unit or 'units'}"
     bandwidth = "chosen for each image" if np.isnan(grid.bandwidth) else f"{grid.bandwidth:.3g}{unit}"
+    images = counted(len(curves.origin.images), "image")
     baseline = f", against random labels within {curves.within}" if curves.within else ""
     return (
-        f"The mark cross-correlation k(r) of each pair was estimated in {counted(len(curves.origin.images), 'image')}"
+        f"The mark cross-correlation k(r) of each pair was estimated in {images}"
         f"{baseline}, at {grid.n_steps} distances up to {grid.r_max:.4g}{unit} (Gaussian kernel, bandwidth "
         f"{bandwidth}; {_words(grid.correction)}; {grid.estimator} normaliser), and summarised from "
         f"{grid.r_low:.3g} to {grid.r_high:.4g}{unit}."

@@ -116,10 +116,9 @@ def report(
         if annotated and measured
         else None
     )
-    parts = {
-        "heatmap": measured and attention.attempt("the marker heatmap", cells.heatmap, adata, key),
-        "maps": spatial_key in adata.obsm
-        and attention.attempt(
+    parts: dict[str, Any] = {
+        "heatmap": attention.attempt("the marker heatmap", cells.heatmap, adata, key) if measured else None,
+        "maps": attention.attempt(
             "the maps", cells.maps, adata, labels, colors, library_key, spatial_key, groupby
         ),
         "composition": attention.attempt(
@@ -133,12 +132,12 @@ def report(
     }
     if checks is not None:
         attention.items += zip(checks["severity"], checks["message"], strict=True)
-    attention.items += [item for part in parts["comparisons"] for item in part["attention"]]  # type: ignore[union-attr]
+    attention.items += [item for part in parts["comparisons"] for item in part["attention"]]
     sizes = {"cell": adata.n_obs, "marker": adata.n_vars}
     sizes["type"] = sum(name.casefold() != "unknown" for name in labels.categories)
-    for noun, name in (("image", library_key), ("patient", sample_key), ("group", groupby)):
-        if name is not None and (noun, name) != ("patient", library_key):
-            sizes[noun] = column(adata, name).nunique()
+    for noun, source in (("image", library_key), ("patient", sample_key), ("group", groupby)):
+        if source is not None and (noun, source) != ("patient", library_key):
+            sizes[noun] = column(adata, source).nunique()
     page = render(
         "report.html",
         title=title,

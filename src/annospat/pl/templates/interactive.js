@@ -7,7 +7,7 @@ const TYPE_COLORS = DATA.types.map((type) => packed(type.color)), RAMP_COLORS = 
 const HIDDEN_COLOR = packed("#f0f0f0"), LARGEST_RADIUS = 60, LEVELS_IN_TIP = 6;
 const typeRows = [...element("types").children];
 const filters = new Map();
-let plot, picture, cells, pending = false, stale = true;
+let plot, picture, cells, fitted, pending = false, stale = true;
 
 function load(index) {
   const image = DATA.images[index], n = image.n, text = atob(element(`cells-${index}`).textContent);
@@ -111,14 +111,27 @@ function update() {
 
 // Show the whole image, at one scale on both axes.
 function fit() {
-  if (!cells || !(plot.inner_width > 0 && plot.inner_height > 0)) return;
+  if (!(plot.inner_width > 0 && plot.inner_height > 0)) return;
   const { left, right, top, bottom } = cells, width = plot.inner_width, height = plot.inner_height;
   const scale = 0.51 * Math.max((right - left) / width, (bottom - top) / height);
   const set = (range, middle, half) =>
     range.setv({ start: middle - half, end: middle + half, reset_start: middle - half, reset_end: middle + half });
   set(plot.x_range, (left + right) / 2, scale * width);
   set(plot.y_range, (top + bottom) / 2, -scale * height);
+  fitted = plot.x_range.start;
   redraw();
+}
+
+// The frame also changes when a zoom makes the axes' numbers longer, so a view that the user chose is kept.
+function resize() {
+  if (!cells || !(plot.inner_width > 0 && plot.inner_height > 0)) return;
+  const { start, end } = plot.x_range, middle = (plot.y_range.start + plot.y_range.end) / 2;
+  const moved = fitted !== undefined && start != fitted;
+  fit();
+  if (!moved) return;
+  const half = ((end - start) * plot.inner_height) / plot.inner_width / 2;
+  plot.x_range.setv({ start, end });
+  plot.y_range.setv({ start: middle + half, end: middle - half });
 }
 
 function hover(event) {
