@@ -1,13 +1,11 @@
 """Speed and memory of the curves, beside spatstat and squidpy.
 
-    python -m benchmarks.curves [--spatstat-cells N] [--atlas-cells N]
+    python -m benchmarks.curves [--spatstat-cells N]
 
 spatstat takes minutes on the 8,000 cells of the target, and gets 3 types where the others get 16.
 """
 
 import argparse
-import multiprocessing
-import resource
 import shutil
 import subprocess
 import sys
@@ -15,7 +13,6 @@ import tempfile
 import time
 import tracemalloc
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import anndata
@@ -135,62 +132,12 @@ def scaling():
         )
 
 
-def _write_atlas(path, n_cells):
-    part = tissue(250_000)
-    image = np.arange(n_cells) // part.n_obs
-    columns = {
-        "cell_type": part.obs["cell_type"].array[np.arange(n_cells) % part.n_obs],
-        "image": pd.Categorical(image),
-    }
-    obs = pd.DataFrame(columns, index=np.arange(n_cells).astype(str))
-    anndata.AnnData(obs=obs, obsm={"spatial": np.resize(part.obsm["spatial"], (n_cells, 2))}).write_zarr(path)
-
-
-def _run_atlas(path):
-    from distributed import Client, LocalCluster
-
-    def peak():
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
-
-    settings = {
-        "threads_per_worker": 1,
-        "memory_limit": "2GB",
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-    }
-    with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster, set_as_default=False) as client:
-        adata = anndata.experimental.read_lazy(path)
-        opened, start = peak(), time.perf_counter()
-        asp.tl.mark_crosscorr(adata, library_key="image", client=client)
-        return f"{peak():.2f} GB ({opened:.2f} GB to open the store), {time.perf_counter() - start:.0f} s"
-
-
-def atlas(n_cells):
-    what = f"{n_cells:,} cells from Zarr on two Dask workers: the client's peak"
-    if not n_cells:
-        return [(what, "≤ 4 GB", "skipped")]
-    spawn = multiprocessing.get_context("spawn")
-    # A process for each step, so that the peak is that step's own.
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool,
-    ):
-        pool.submit(_write_atlas, Path(folder) / "cells.zarr", n_cells).result()
-        return [(what, "≤ 4 GB", pool.submit(_run_atlas, Path(folder) / "cells.zarr").result())]
-
-
 def main(arguments=()):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--spatstat-cells", type=int, default=8000, help="0 skips spatstat")
-    parser.add_argument("--atlas-cells", type=int, default=0, help="such as 30000000; needs Dask")
     options = parser.parse_args(arguments)
     print("| What | Target | Measured |\n|---|---|---|")
-    sections = (
-        lambda: against_spatstat(options.spatstat_cells),
-        against_squidpy,
-        scaling,
-        lambda: atlas(options.atlas_cells),
-    )
+    sections = (lambda: against_spatstat(options.spatstat_cells), against_squidpy, scaling)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", asp.AnnospatWarning)
         for section in sections:
