@@ -1,5 +1,7 @@
 """What holds for all plots: they are legible, names stay text, and bad input changes nothing."""
 
+import io
+
 import anndata
 import matplotlib.pyplot as plt
 import numpy as np
@@ -72,10 +74,11 @@ def test_many_panels_are_legible(crowded, cohort, legible):
 
 @pytest.mark.parametrize("name", PLOTS)
 def test_given_axes_are_used_without_pyplot(analysed, name):
-    figure = Figure(figsize=(9, 6))
+    figure = Figure(figsize=(9, 6), layout="constrained")
     ax = figure.subplots()
     assert PLOTS[name](analysed[:], "CD8 T", "Beta", ax=ax) is ax
     assert ax.has_data()
+    figure.savefig(io.BytesIO(), format="svg", bbox_inches="tight")
     assert figure.get_size_inches().tolist() == [9, 6]
     assert not plt.get_fignums()
 

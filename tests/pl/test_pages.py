@@ -89,6 +89,12 @@ def test_the_report_finds_the_labels_behind_the_curves(corners, tmp_path):
     assert "Which types sit together" in headings(corners, tmp_path / "report.html")
 
 
+def test_the_report_takes_curves_of_numbers_without_labels(corners, tmp_path):
+    del corners.obs["cell_type"]
+    asp.tl.mark_crosscorr(corners, None, library_key=None, marks="M")
+    assert "Which types sit together" in headings(corners, tmp_path / "report.html")
+
+
 def test_the_report_names_a_result_that_is_out_of_date(cohort, tmp_path):
     assert "Which types sit together" not in headings(cohort[10:], tmp_path / "report.html")
     assert "is out of date" in (tmp_path / "report.html").read_text("utf-8")

@@ -79,6 +79,12 @@ def test_a_table_sorted_by_type_puts_no_type_on_top():
     assert not plt.get_fignums()
 
 
+def test_images_are_those_of_the_curves_whatever_their_column(corners):
+    corners.obs["core"] = np.where(corners.obsm["spatial"][:, 0] < 100, "left", "right")
+    asp.tl.mark_crosscorr(corners, library_key="core")
+    assert [ax.get_title() for ax in asp.pl.spatial(corners)] == ["left", "right"]
+
+
 def test_a_pdf_holds_pixels_at_print_resolution(corners):
     ax = asp.pl.spatial(corners)
     ax.figure.savefig(io.BytesIO(), format="pdf")

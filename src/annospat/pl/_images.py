@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._store.columns import categorical
+from .._store.curves import read_curves
 from .._store.tissue import ONE_IMAGE
 from ..tl._strata import members, setting
 from ._choices import chosen_among
+from ._pairs import current
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
 
 def image_column(adata: AnnData, key: str, library_key: str | None) -> str | None:
-    """Return the column that names the images: the given one, the annotation's, or the one `read` writes."""
-    usual = (name for name in (setting(adata, key, "library_key"), "image") if name in adata.obs.columns)
-    return library_key or next(usual, None)
+    """Return the column that names the images: the given one, `image`, or that of a stored result."""
+    of_curves = (each.origin.library_key for each in current(adata, "mark_crosscorr", read_curves))
+    usual = chain([setting(adata, key, "library_key"), "image"], of_curves)
+    return library_key or next((name for name in usual if name in adata.obs.columns), None)
 
 
 def image_rows(

@@ -77,7 +77,7 @@ def interactive(
     max_cells
         Thin a larger image to this many cells, drawn at random. The page says so.
     library_key
-        The column of `obs` that names the images. The default is the annotation's, or `image`.
+        The column of `obs` that names the images. The default is `image`, or that of a stored result.
     spatial_key
         Where `obsm` has the positions.
     layer

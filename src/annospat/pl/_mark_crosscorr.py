@@ -186,7 +186,7 @@ def _draw_group(
     if band is not None:
         ax.fill_between(r, mean - error, mean + error, color=color, alpha=0.2, lw=0)
     elif len(group.curves) > 1:
-        ax.plot(r, group.curves.T, color=color, lw=0.5, alpha=0.3)
+        ax.plot(r, group.curves.T, color=color, lw=0.6, alpha=0.5 if len(group.curves) < 10 else 0.3)
     (line,) = ax.plot(r, mean, color=color, lw=1.9, zorder=3, label=plain(group.name))
     return f"{group.name} ({counted(len(group.curves), noun)})", line
 

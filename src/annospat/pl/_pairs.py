@@ -81,6 +81,9 @@ def bundles(k: np.ndarray, usable: np.ndarray, groups: pd.Series, samples: pd.Se
         own = usable & (groups == name).to_numpy()
         curves = k[own].astype(float)
         if own.any():
+            # At the shortest distances few images have a value, and their mean would jump as others join.
+            covering = np.isfinite(curves).sum(axis=0)
+            curves[:, : np.argmax(covering >= 0.95 * covering.max())] = np.nan
             curves = average(curves, np.isfinite(curves), np.unique(sample[own], return_inverse=True)[1])[0]
         found.append(Bundle(name, curves))
     return found

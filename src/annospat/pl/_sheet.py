@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
@@ -32,13 +33,20 @@ _LONGEST_NAME = 60
 _LINE = 0.175  # inches from one legend entry to the next
 _GAP = 0.16
 _BORDER = 0.1
+_SLACK = 1.04  # text is a little wider at some resolutions than at others
+
+
+class _Wrapper(textwrap.TextWrapper):
+    """Breaks lines after underscores and slashes too, as the names of images have no spaces."""
+
+    wordsep_simple_re = re.compile(r"(\s+|(?<=[_/]))")
 
 
 def plain(name: object, wrap: int | None = None) -> str:
     """Return a user's name such that Matplotlib shows it as it is, and not as a formula."""
     text = " ".join(str(name).splitlines())
     if wrap is not None:
-        text = textwrap.fill(text, wrap, max_lines=4, placeholder="…", break_on_hyphens=False)
+        text = _Wrapper(wrap, max_lines=4, placeholder="…", break_on_hyphens=False).fill(text)
     elif len(text) > _LONGEST_NAME:
         text = f"{text[: _LONGEST_NAME - 16]}…{text[-15:]}"
     return text.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else text
@@ -76,6 +84,7 @@ def name_ticks(
 
     Each of `notes` goes under its name, or behind it.
     """
+    names = list(names)
     labels = [plain(name) for name in names]
     low, high = ax.get_xlim() if axis == "x" else ax.get_ylim()
     at = np.arange(len(labels)) if places is None else places
@@ -92,6 +101,7 @@ def name_ticks(
         if widest * 7 / FONT < room - 4:
             style["fontsize"] = min(FONT, FONT * (room - 4) / max(widest, 1))
         elif room >= 40:
+            labels = [plain(name, 26 if room >= 60 else None) for name in names]
             style |= {
                 "fontsize": SMALL,
                 "rotation": 35,
@@ -198,7 +208,7 @@ class Sheet:
         )
         # Set afterwards, as some versions drop a label that starts with an underscore.
         for text, name in zip(legend.get_texts(), names, strict=True):
-            text.set_text(plain(name, 48))
+            text.set_text(plain(name, _LONGEST_NAME))
         self._keys.append(legend)
 
     def colorbar(self, scale: ScalarMappable, label: str, **style: Any) -> Any:
@@ -242,7 +252,7 @@ class Sheet:
             loose = [each for each in (*ax.texts, *ax.artists) if each not in self._keys]
             drawn: Any = ax.get_tightbbox(renderer, bbox_extra_artists=loose)
             box = drawn.extents / figure.dpi
-            overhangs[row, column] = np.maximum([*-box[:2], *box[2:] - self.size], 0)
+            overhangs[row, column] = np.maximum([*-box[:2], *box[2:] - self.size], 0) * _SLACK
         (left, _, right, _), (_, below, _, above) = overhangs.max(axis=0).T, overhangs.max(axis=1).T
         width, height = self.size
         x = np.cumsum(left + width + right + _GAP) - (width + right + _GAP) + _BORDER
@@ -251,7 +261,7 @@ class Sheet:
         origin = self._beside().transform((0, 0))
         for key in self._keys:
             drawn = key.get_tightbbox(renderer)
-            reach = np.array([drawn.x1 - origin[0], origin[1] - drawn.y0]) / figure.dpi
+            reach = np.array([drawn.x1 - origin[0], origin[1] - drawn.y0]) / figure.dpi * _SLACK
             extent = np.maximum(
                 extent, np.add(reach, (x[-1] + width, y[0] + height - size_of(self._corner)[1]))
             )

@@ -38,15 +38,11 @@ class _Cells(AxesImage):
     """Cells that are painted when the figure is drawn, for its view and resolution at that time."""
 
     def __init__(self, ax: Axes, xy: np.ndarray, rgba: np.ndarray, radius: float, n_picked: int) -> None:
-        super().__init__(ax, interpolation="none", origin="upper")
+        left, right, top, bottom = raster.frame(xy, radius)
+        super().__init__(ax, interpolation="none", origin="upper", extent=(left, right, bottom, top))
         self.xy, self.rgba, self.radius, self.n_picked = xy, rgba, radius, n_picked
         self._view: tuple[Any, ...] = ()
-        self._field = raster.frame(xy, radius)
         self.set_data(np.zeros((1, 1, 4), np.uint8))
-
-    def get_extent(self) -> tuple[float, float, float, float]:
-        left, right, top, bottom = self._field
-        return left, right, bottom, top
 
     def make_image(self, renderer: Any, magnification: float = 1.0, unsampled: bool = False) -> Any:
         ax: Any = self.axes
@@ -69,7 +65,8 @@ class _Cells(AxesImage):
                 least = min(least, 0.3 * self.radius * np.sqrt(len(self.xy) / self.n_picked))
                 raster.paint(canvas, self.xy[rest:], self.rgba[rest:], field, max(self.radius, least))
             picture = Image.fromarray(canvas.view(np.uint8).reshape(*canvas.shape, 4)).reduce(fine)
-            self._view, self._field = (field, width, height), field
+            self._view = (field, width, height)
+            self.set_extent((*ax.get_xlim(), *ax.get_ylim()))
             self.set_data(np.asarray(picture))
         return super().make_image(renderer, magnification, unsampled)
 
@@ -122,7 +119,7 @@ def spatial(
     key
         The annotation behind `"confidence"`, and the labels behind `types` when `color` is a number.
     library_key
-        The column of `obs` that names the images. The default is the annotation's, or `image`.
+        The column of `obs` that names the images. The default is `image`, or that of a stored result.
     spatial_key
         Where `obsm` has the positions.
     layer

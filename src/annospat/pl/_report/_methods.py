@@ -91,17 +91,17 @@ def _comparison(stored: StoredComparison) -> str:
 
 
 def methods(
-    adata: AnnData, key: str, curves: StoredCurves | None, comparisons: list[StoredComparison]
+    adata: AnnData, key: str | None, curves: StoredCurves | None, comparisons: list[StoredComparison]
 ) -> dict[str, Any]:
     """Return the paragraph, and the annotation's keywords."""
     libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
     sentences = [
-        _annotation(adata, key),
+        *([] if key is None else [_annotation(adata, key)]),
         *([] if curves is None else [_curves(curves)]),
         *map(_comparison, comparisons),
         f"The report was made with annospat {__version__} (Python {platform.python_version()}, {libraries}).",
     ]
-    params = store.read_params(adata, key) if key in store.model_keys(adata) else {}
+    params = store.read_params(adata, key) if key and key in store.model_keys(adata) else {}
     plain = {name: np.asarray(value).tolist() for name, value in params.items()}
     keywords = ", ".join(f"{name}={value!r}" for name, value in plain.items() if value not in ("", []))
     return {"text": " ".join(sentences), "keywords": keywords}

@@ -7,6 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+import pandas as pd
+
 from ..._store.annotation import model_keys
 from ..._store.colors import read_colors
 from ..._store.columns import column
@@ -66,7 +69,7 @@ def report(
     Parameters
     ----------
     adata
-        Labelled cells, with or without intensities, positions, curves and comparisons.
+        Cells with labels or curves, with or without intensities, positions and comparisons.
     path
         The file to write.
     key
@@ -98,19 +101,21 @@ def report(
     all_curves, comparisons = stored("mark_crosscorr", read_curves), stored("compare", _whole_comparison)
     origins = [result.origin for result in (*all_curves.values(), *comparisons.values())]  # type: ignore[attr-defined]
     candidates = [*(origin.cluster_key for origin in origins), "cell_type", *model_keys(adata)]
+    labelled = key is not None or not origins or any(name in adata.obs.columns for name in candidates)
     key = key or next((name for name in candidates if name in adata.obs.columns), "cell_type")
-    labels = labels_of(adata, key)
+    # Curves of numeric marks need no labels.
+    labels = labels_of(adata, key) if labelled else pd.Categorical.from_codes(np.full(adata.n_obs, -1), [])
     curves = next((each for each in all_curves.values() if each.origin.cluster_key in (key, "")), None)
     comparisons = {name: each for name, each in comparisons.items() if each.origin.cluster_key in (key, "")}
-    origin = next((each for each in origins if each.cluster_key == key and each.spatial_key), None)
+    origin = next((each for each in origins if each.cluster_key in (key, "") and each.spatial_key), None)
     library_key = image_column(adata, key, library_key or (origin and origin.library_key) or None)
     spatial_key = origin.spatial_key if origin else "spatial"
     for settings in (each.settings for each in comparisons.values()):
         if {settings.sample_key, settings.groupby} <= set(adata.obs.columns):
             sample_key, groupby = sample_key or settings.sample_key, groupby or settings.groupby
 
-    colors, annotated = read_colors(adata, key), key in model_keys(adata)
-    measured = adata.n_vars > 0 and (annotated or adata.X is not None)
+    colors, annotated = read_colors(adata, key) if labelled else {}, key in model_keys(adata)
+    measured = labelled and adata.n_vars > 0 and (annotated or adata.X is not None)
     checks = (
         attention.attempt("the checks of the labels", diagnose, adata, key)
         if annotated and measured
@@ -123,7 +128,9 @@ def report(
         ),
         "composition": attention.attempt(
             "the composition", cells.composition, adata, key, colors, sample_key or library_key, groupby
-        ),
+        )
+        if labelled
+        else None,
         "proximity": curves and findings.proximity(curves),
         "comparisons": [
             findings.comparison(adata, each, all_curves.get(each.settings.source_key))
@@ -147,7 +154,7 @@ def report(
         source=read_source(adata) and describe_input(adata),
         panel=list(adata.var_names),
         types=cells.types(adata, key, labels, colors),
-        methods=methods(adata, key, curves, list(comparisons.values())),
+        methods=methods(adata, key if labelled else None, curves, list(comparisons.values())),
         **parts,
     )
     write_page(page, path)
