@@ -2,6 +2,7 @@
 
 They have what makes real panels hard: spill-over, dim and partly positive types, markers that other
 types share without the list saying so, states, blank channels and populations that aren't listed.
+One in three is clean, so that what is plain stays plain.
 """
 
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ import pandas as pd
 
 from .sets import Tissue
 
-_TECHNOLOGIES = ("imc", "mibi", "codex", "cytof", "mibi", "imc", "codex")
+_TECHNOLOGIES = ("imc", "mibi", "codex", "cytof")
 _LOG_BACKGROUND = {"imc": (-2.5, 1.0), "mibi": (-5.5, 1.0), "codex": (-2.6, 1.1), "cytof": (-3.6, 0.8)}
 
 
@@ -47,6 +48,10 @@ def _family_tree(rng):
                 types.append(
                     _Type(common, fresh(rng.choice([1, 1, 2, 2, 3] if common else [1, 2, 2, 3, 4])), lineage)
                 )
+    if rng.random() < 0.4:
+        # A true type with the markers of two others, as NKT cells have.
+        first, second = types[0], types[rng.integers(1, len(types) - 1)]
+        types.insert(-1, _Type(first.inherited, [first.own[0], second.own[0]], first.lineage, 0))
     return types, next(supply)
 
 
@@ -67,13 +72,13 @@ def _relatives_markers(types, kind):
     return {marker for other in types if other.lineage == kind.lineage for marker in other.own}
 
 
-def _expression(types, lineages, n_defining, rng):
+def _expression(types, lineages, n_defining, mess, rng):
     """Return classes x markers of the level, and of the share of cells that have it."""
     n = len(types) + 1
     level, share = np.zeros((n, n_defining)), np.ones((n, n_defining))
     for index, kind in enumerate(types):
         near = np.isin(np.arange(n_defining), list(_relatives_markers(types, kind)))
-        for marker in np.flatnonzero(rng.random(n_defining) < np.where(near, 0.15, 0.035)):
+        for marker in np.flatnonzero(rng.random(n_defining) < mess**2 * np.where(near, 0.15, 0.035)):
             level[index, marker] = (
                 np.exp(rng.uniform(-2, -0.5)) if rng.random() < 0.75 else rng.uniform(0.6, 1)
             )
@@ -81,9 +86,9 @@ def _expression(types, lineages, n_defining, rng):
         level[index, kind.inherited] = rng.lognormal(-0.15, 0.35, len(kind.inherited))
         level[index, kind.own], share[index, kind.inherited + kind.own] = 1, 1
         for marker in kind.own[1:]:
-            chance = rng.random()
+            chance = rng.random() / mess**2 if kind.host else 1
             share[index, marker] = rng.uniform(0.15, 0.8) if chance < 0.35 else float(chance > 0.42)
-    broad, states, constant, blank = rng.integers([1, 0, 0, 0], [4, 8, 3, 5])
+    broad, states, constant, blank = rng.integers([1, 0, 0, 0], [4, 8, 3, 5] if mess == 1 else 2)
     widespread = (rng.random((lineages.max() + 2, broad)) < 0.55)[lineages] & (rng.random((n, broad)) < 0.8)
     level = np.hstack(
         [
@@ -100,7 +105,7 @@ def _expression(types, lineages, n_defining, rng):
     return level, share
 
 
-def _proteins(classes, level, share, rng):
+def _proteins(classes, level, share, mess, rng):
     n_cells, (n_classes, n_markers) = len(classes), level.shape
     donors = rng.normal(0, rng.uniform(0.05, 0.3), (n_classes, rng.integers(2, 12), n_markers))
     donors[-2] *= rng.uniform(1, 6)
@@ -109,7 +114,7 @@ def _proteins(classes, level, share, rng):
     log += rng.normal(0, rng.uniform(0.1, 0.45), (n_cells, 1))
     log -= (rng.random((n_cells, 1)) < rng.uniform(0, 0.2)) * rng.exponential(1, (n_cells, 1))
     log -= (rng.random(log.shape) < rng.uniform(0, 0.12)) * 1.6
-    return level[classes] * (rng.random(log.shape) < share[classes]) * np.exp(log)
+    return level[classes] * (rng.random(log.shape) < share[classes]) * np.exp(log * mess**0.5)
 
 
 def _spill(x, classes, lineages, rng):
@@ -136,7 +141,7 @@ def _measure(x, classes, technology, rng):
     by_class = rng.lognormal(0, 0.25, (classes.max() + 1, n_markers))[classes]
     x = x + background * by_class * rng.lognormal(0, 0.3, (n_cells, 1)) * rng.lognormal(0, 0.3, x.shape)
     if technology == "cytof":
-        counts = rng.poisson(x * rng.lognormal(4.3, 0.8, n_markers))
+        counts = rng.poisson(x * rng.lognormal(4, 0.8, n_markers))
         return np.arcsinh((counts - rng.random(x.shape) * rng.integers(2)) / 5)
     if technology == "mibi":
         gain = rng.lognormal(2.3, 0.7, n_markers)
@@ -149,11 +154,13 @@ def _measure(x, classes, technology, rng):
     else:
         x = x - background * rng.normal(rng.uniform(0, 1.2, n_markers), 0.3, x.shape)
         x = np.maximum(x, 0) * rng.lognormal(7, 1, n_markers)
-    return _standardized(np.arcsinh(x / np.median(x) * rng.uniform(0.3, 2))) if rng.random() < 0.3 else x
+    return (
+        _standardized(np.arcsinh(x / np.median(x[x > 0]) * rng.uniform(0.3, 2))) if rng.random() < 0.3 else x
+    )
 
 
 def _marker_list(types, level, n_defining, rng):
-    markers, negatives = {}, rng.choice([0, 0.05, 0.3])
+    markers, negatives = {}, rng.choice([0, 0, 0.05, 0.3, 2])
     for index, kind in enumerate(types):
         if rng.random() < 0.1 and index < len(types) - 1:
             continue
@@ -164,20 +171,21 @@ def _marker_list(types, level, n_defining, rng):
         for marker in np.flatnonzero(level[index, :n_defining] == 0):
             if rng.random() < negatives * (2 if marker in near else 0.5):
                 lacks.add(marker)
-        markers[f"type {index}"] = [f"m{m}" for m in has] + [f"m{m}-" for m in sorted(lacks)]
+        markers[f"type {index}"] = [f"m{m}" for m in has] + [f"m{m}-" for m in sorted(lacks - set(has))]
     return markers
 
 
 def random_tissue(seed, n_cells=7000):
     rng = np.random.default_rng(seed)
     technology = _TECHNOLOGIES[seed % len(_TECHNOLOGIES)]
+    mess = 0.5 if seed % 3 == 0 else 1
     types, n_defining = _family_tree(rng)
     lineages = np.array([kind.lineage for kind in types] + [-1])
-    level, share = _expression(types, lineages, n_defining, rng)
+    level, share = _expression(types, lineages, n_defining, mess, rng)
     classes = rng.choice(len(level), n_cells, p=_abundances(types, rng))
-    x = _proteins(classes, level, share, rng)
+    x = _proteins(classes, level, share, mess, rng)
     if technology != "cytof":
-        x += _spill(x, classes, lineages, rng)
+        x += mess**2 * _spill(x, classes, lineages, rng)
     x = pd.DataFrame(_measure(x, classes, technology, rng), dtype="float32").add_prefix("m")
     markers = _marker_list(types, level, n_defining, rng)
     names = [f"type {index}" for index in range(len(level))]

@@ -30,13 +30,13 @@ KEYS = [(quantity, name) for quantity, row in TABLE.items() for name in row]
 COSTS = {
     "weighted": 0.5,
     "entropy": 0.1,
-    "share": 0.15,
+    "share": 0.1,
     "absent": 0.12,
     "absence": 0.03,
-    "short": 1.3,
+    "short": 1.5,
     "unlisted": 0.15,
 }
-N_RANDOM, RANDOM_SHARE, PULL = 70, 0.25, 3e-4
+N_RANDOM, RANDOM_SHARE, PULL = 72, 0.35, 3e-4
 
 
 def _slice_gradient(_, array, index):
@@ -120,7 +120,7 @@ def varied(cells, rng):
 
 def draw_task(source, rng):
     """Return cells, the tissue with its list, the listed types that are absent, those unlisted, a weight."""
-    kind = rng.choice(["list", "absent", "short", "unlisted", "invented"], p=[0.47, 0.18, 0.15, 0.13, 0.07])
+    kind = rng.choice(["list", "absent", "short", "unlisted", "invented"], p=[0.46, 0.16, 0.2, 0.1, 0.08])
     cells = source.forms[rng.integers(len(source.forms))]
     tissue = varied(cells, rng) if rng.random() < 0.6 else cells.tissue
     absent, unlisted = [], []
@@ -128,7 +128,7 @@ def draw_task(source, rng):
         absent = [str(rng.choice(list(source.without)))]
         cells = source.without[absent[0]]
         tissue = cells.tissue
-    elif kind == "short":
+    elif kind == "short" and tissue.scored:
         tissue = tissue.only(rng.permutation(tissue.scored)[: rng.integers(2, 5)])
     elif kind == "unlisted":
         dropped = rng.permutation(list(tissue.markers))[: rng.integers(1, 3)]
@@ -138,7 +138,7 @@ def draw_task(source, rng):
         first, *_, last = ([m for m in own if m in tissue.x] for own in cells.tissue.markers.values())
         pairs = sets.INVENTED.get(source.name, [[first[-1], last[-1]]])
         pair = pairs[rng.integers(len(pairs))]
-        if len(set(pair)) == 2 and all(set(pair) != set(own) for own in tissue.markers.values()):
+        if len(set(pair)) == 2 and not any(set(pair) <= set(own) for own in tissue.markers.values()):
             tissue, absent = replace(tissue, markers=tissue.markers | {"invented": pair}), ["invented"]
     absent += [name for name in tissue.markers if name in tissue.sought and (tissue.truth == name).sum() < 3]
     return cells, tissue, set(absent), unlisted, COSTS["short"] if kind == "short" else 1

@@ -8,11 +8,12 @@ import numpy as np
 
 from ..messages import listing
 from .elm import softmax
-from .evidence import Sample, place_gates, sigmoid
+from .evidence import Sample, place_gates
 from .gating import broken
 from .lesson import Lesson
 from .levels import measure
 from .mixture import Mixture, fit_mixture
+from .presence import own_markers, screen
 from .rules import Rules
 from .weights import FITTED
 
@@ -20,7 +21,8 @@ N_SCANNED = 100_000
 N_FITTED = 24_000
 
 _KNOTS = np.array([-0.3, -0.15, -0.03, 0.1])  # around a gate, where the rules' scores bend
-_DOUBTFUL, _ABSENT = 0.0, 3.0  # log odds that the tissue lacks a type
+_BELOW_ALL = -3.0  # a gate that every cell passes
+_DOUBTFUL, _ABSENT = -0.3, 3.0  # log odds that the tissue lacks a type
 
 
 def draw(
@@ -72,20 +74,6 @@ def with_rules(sample: Sample, rules: Rules, types: np.ndarray) -> Sample:
     )
 
 
-def _blank_markers(sample: Sample, gates: np.ndarray) -> np.ndarray:
-    """Return, per marker, whether it has no positive population: it is flat, or nothing but noise."""
-    levels, share = sample.levels, (sample.z > gates[:, None]) @ sample.counts / sample.counts.sum()
-    noise_only = (levels.noise > 0.24) & (levels.overlap > 0.31) & (levels.predictable < 0.55) & (share < 0.4)
-    return np.asarray((share == 0) | (noise_only & np.isnan(sample.gates)))
-
-
-def _own_markers(rules: Rules) -> np.ndarray:
-    """Return types x markers: each type's positive markers that the fewest unrelated types share."""
-    positive = rules.stated > 0
-    listings = np.where(positive, ~rules.lineage @ positive.astype(int), len(positive) + 1)
-    return np.asarray(positive & (listings == listings.min(axis=1, keepdims=True)))
-
-
 def fit(
     t: np.ndarray, rules: Rules, *, gates: np.ndarray, pins: np.ndarray, rng: np.random.Generator
 ) -> Lesson:
@@ -95,49 +83,47 @@ def fit(
     """
     bare, rows = prepare(t, gates, pins, N_FITTED, rng)
     features, levels, n_types = t[rows], bare.levels, len(rules.types)
-    markers, own = np.array(rules.markers), _own_markers(rules)
     scaled_gates = place_gates(bare, FITTED)
-    blank = _blank_markers(bare, scaled_gates)
     pinned = np.isin(np.arange(n_types), pins)
-    unstained = own.any(axis=1) & ~(own & ~blank).any(axis=1) & ~pinned
-    notes = [
-        f"no cells stand out in {listing(markers[row])}" if lacks else ""
-        for row, lacks in zip(own, unstained, strict=True)
-    ]
-
-    certain = pinned | np.isin(np.arange(n_types), rules.parents)
-    trust = np.ones(n_types + 1, np.float32)
+    screened = screen(bare, rules, scaled_gates, pinned)
+    bare = replace(bare, gates=np.where(screened.always_on, _BELOW_ALL, bare.gates))
     barred = broken(rules, features, gates) if np.isfinite(gates).any() else np.zeros((n_types, 1), bool)
-    types = np.flatnonzero(own.any(axis=1) & ~unstained)
-    seeds, absence = np.zeros(n_types + 1, int), np.full(n_types + 1, -np.inf)
+    certain = pinned | np.isin(np.arange(n_types), rules.parents)
+
+    seeds, trust = np.zeros(n_types + 1, int), np.ones(n_types + 1, np.float32)
+    absence = np.full(n_types, -np.inf)
     logits, pooling = np.zeros((len(rows), 1), np.float32), np.eye(n_types + 1, dtype=np.float32)[-1:]
+    types, own = screened.types, own_markers(rules)
     while len(types):
-        sample = with_rules(bare, rules, types)
-        mixture = fit_mixture(sample, FITTED, barred[types])
+        mixture = fit_mixture(with_rules(bare, screened.rules, types), FITTED, barred[types])
         seeds[types], absence[types] = (
             mixture.seeds.round(),
             np.where(certain[types], -np.inf, mixture.absence),
         )
-        if (absence[types] < _ABSENT).all():
+        # Cells that fit the rule, on a stain that is clear of its noise, are at most doubtful.
+        clear = (own & ((levels.depth > 0.7) | (levels.noise < 0.1))).any(axis=1)
+        evident = clear & (seeds[:-1] > max(5, 0.001 * bare.counts.sum()))
+        kept = ((absence < _ABSENT) | evident)[types]
+        if kept.all():
             logits, pooling = _by_class(mixture, types, n_types)
             trust[np.append(types, -1)] = mixture.trust
             break
         # Without its rule, an absent type's few cells go where they would if it had never been listed.
-        types = types[absence[types] < _ABSENT]
-    for kind in np.flatnonzero(absence > _DOUBTFUL):
-        notes[kind] = f"the cells brightest in {listing(markers[own[kind]])} look like noise or spill-over"
+        types = types[kept]
 
+    notes = screened.notes
+    for kind in np.flatnonzero(absence > _DOUBTFUL):
+        brightest = f"the cells brightest in {listing(np.array(rules.markers)[own[kind]])}"
+        notes[kind] = notes[kind] or f"{brightest} may be only noise or spill-over"
     gate = levels.dim + levels.span * scaled_gates
     bright = np.maximum(levels.dim + levels.span * levels.typical, gate)
-    probabilities = softmax(logits.T.copy()).T @ pooling
-    probabilities[:, :-1] *= ~barred.T
     return Lesson(
         features,
-        probabilities,
+        softmax(logits.T.copy()).T @ pooling,
         seeds,
         bare.counts,
         notes=tuple(notes),
-        levels=np.array([levels.dim, gate, np.where(blank, np.nan, bright)]),
+        levels=np.array([levels.dim, gate, np.where(screened.blank, np.nan, bright)]),
         logits=logits,
         pooling=pooling,
         knots=np.where(_matter(bare, rules, scaled_gates), gate + _KNOTS[:, None] * levels.span, np.nan),

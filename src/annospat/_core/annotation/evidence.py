@@ -65,20 +65,14 @@ def row_sums(x: Any) -> Any:
 def place_gates(sample: Sample, weights: Weights) -> Any:
     """Return each marker's gate: near a third of the way to bright, in a valley, and above the noise."""
     levels = sample.levels
-    gate = 0.33 + 0.05 * weights(
-        "gate",
-        valley=10 * (levels.valley - 0.33) * levels.depth,
-        typical=10 * levels.typical - 6,
-        noise=8 * levels.noise - 0.7,
-        overlap=8 * levels.overlap - 2.5,
-        turn=10 * levels.turn,
-    )
+    noise, overlap = 8 * levels.noise - 0.7, 8 * levels.overlap - 2.5
+    gate = 0.33 + 0.05 * weights("gate", noise=noise, overlap=overlap, turn=10 * levels.turn)
+    gate = gate + levels.depth * sigmoid(weights("valley")) * (levels.valley - gate)
     # A wide background that the other markers predict is dim staining, not noise.
-    trust = sigmoid(
-        weights("noise_trust", predictable=4 * levels.predictable - 1.6, overlap=8 * levels.overlap - 2.5)
-    )
+    predictable, tail = 4 * levels.predictable - 1.6, 2 * np.clip(levels.tail, 0, 1) - 1
+    trust = sigmoid(weights("noise_trust", predictable=predictable, overlap=overlap, tail=tail))
     floor = np.maximum(weights("noise_floor") * levels.noise * trust, 0.08)
-    gate = floor + softplus(20 * (gate - floor)) / 20
+    gate = floor + softplus(20 * (np.minimum(gate, levels.typical - 0.15) - floor)) / 20
     fixed = np.isfinite(sample.gates)
     return gate * ~fixed + np.where(fixed, sample.gates, 0)
 
@@ -112,6 +106,7 @@ class Evidence:
         members = np.vstack([np.eye(len(sample.z)), clauses != 0]).astype(np.float32)
         average = members / members.sum(axis=1, keepdims=True)
         self.members = members
+        self.usual_level = average @ np.clip(levels.typical - self.gates, 0, 0.8)
         self.common = (np.log(self.share + 0.003) + 2.7) / 1.3
         self.typical = average @ (10 * levels.typical - 6)
         self.noise = average @ (8 * levels.noise - 0.7)
@@ -126,6 +121,13 @@ class Evidence:
         self.listed = (listings > 0).astype(np.float32)
         self.shared = np.log(np.maximum(listings, 1))
         self.length = np.log(row_sums(self.positive)) - 0.8
+        # A marker is essential where it is all that sets a type apart from another.
+        # `extra[a, b]` holds the positives that type a has and type b hasn't.
+        extra = (signs[:, None] > 0) & (signs <= 0)
+        self.essential = (extra & (extra.sum(axis=2, keepdims=True) == 1)).any(axis=1).astype(np.float32)
+        # Where another type is this one plus some markers, the list itself says that this one lacks them.
+        extends = ~extra.any(axis=2).T
+        self.ruled_out = (extra & extends[:, :, None]).any(axis=0).astype(np.float32)
         # A clause and its members speak of the same stain, so a type that names one is silent on the other.
         related = self.members @ self.members.T > 0
         self.presumed = ((signs != 0) @ related == 0) * self.listed
@@ -152,7 +154,11 @@ class Evidence:
         others = np.maximum(row_sums(self.positive) - self.positive, 1)
         self.lift = np.minimum(self.positive @ (lift * ~np.eye(len(lift), dtype=bool)) / others, 1.5)
         least = np.min(self.lift * self.positive + 3 * (1 - self.positive), axis=1, keepdims=True)
-        self.least_lift = np.minimum(least, 0.3)
+        # Spill-over is also dimmer than a cell's own stain, which clears a true type that mixes lineages.
+        shortfall = (seeds @ self.level.T) / (self.n_seeds + 1) - self.usual_level
+        self.full = 10 * np.min(shortfall * self.positive + 1 - self.positive, axis=1, keepdims=True) + 0.5
+        plain = sigmoid(self.weights("plain", full=self.full, denoised=self.denoised))
+        self.least_lift = np.minimum(least, 0.3) * (1 - plain)
 
         self.first_signature = self.signature(self.seed_rates)
         stated = self.stated(self.seed_rates)
@@ -165,6 +171,7 @@ class Evidence:
             alone=self.alone,
             length=self.length,
             lift=self.least_lift,
+            full=self.full,
             predictable=self.of_signature(self.predictable),
             seeds=(np.log(self.n_seeds / self.total + 3e-4) + 3.5) / 1.5,
         )
@@ -192,10 +199,14 @@ class Evidence:
         )
         self.free_scores = np.concatenate([blank[None], scores])
 
+    def _optional(self, rates: Any) -> Any:
+        """A marker that few of a type's cells show counts less, unless it is essential."""
+        return np.log(rates + 0.02) * (1 - self.essential)
+
     def signature(self, rates: Any) -> Any:
         """Return types x markers, rows summing to 1: most for markers that are the type's own, and present."""
         weight = self.positive * np.exp(
-            self.weights("signature", shared=self.shared, rate=np.log(rates + 0.02))
+            self.weights("signature", shared=self.shared, rate=self._optional(rates))
         )
         return weight / row_sums(weight)
 
@@ -211,7 +222,8 @@ class Evidence:
         each = self.weights(
             "each",
             common=self.common,
-            rate=np.log(rates + 0.02),
+            rate=self._optional(rates),
+            essential=self.essential,
             lift=self.lift,
             length=self.length,
             shared=self.shared,
@@ -223,6 +235,7 @@ class Evidence:
         """Return types x cells: a gain for a bright signature, a loss for showing other types' markers."""
         # Another type's marker is presumed absent, unless most of this type's cells have it.
         holds = sigmoid(20 * (0.5 - (self.seed_rates + rates) / 2))
+        holds = holds + (1 - holds) * self.ruled_out
         strays = ((self.presumed * holds + self.negative) * self.stray_cost) @ self.stray
         gain = 3 * np.exp(self.weights("brightness", denoised=self.denoised))
         return (gain * self.signature(rates)) @ self.level - strays + self.bias

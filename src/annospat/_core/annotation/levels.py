@@ -32,6 +32,8 @@ class Levels:
         Where the histogram dips between dim and bright, and how clearly, from 0 to 1.
     overlap
         The share of the variance that a split in two leaves unexplained.
+    tail
+        The log of how much further the brightest cells reach than one normal hump would.
     """
 
     dim: np.ndarray
@@ -43,6 +45,7 @@ class Levels:
     valley: np.ndarray
     depth: np.ndarray
     overlap: np.ndarray
+    tail: np.ndarray
 
     def scaled(self, t: np.ndarray) -> np.ndarray:
         """Return markers x cells with dim at 0 and bright at 1."""
@@ -75,7 +78,24 @@ def background(t: np.ndarray, ranked: np.ndarray) -> tuple[np.ndarray, np.ndarra
     dimmest = np.argsort(median + upper, axis=1, kind="stable")[:, : int(np.clip(n_markers // 4, 1, 3))]
     median, upper = (np.take_along_axis(level, dimmest, axis=1).mean(axis=1) for level in (median, upper))
     overall = quantile(ranked, 0.5)
-    return np.minimum(median, overall), np.minimum(upper - median, quantile(ranked, 0.84) - overall)
+    found = np.minimum([median, upper - median], [overall, quantile(ranked, 0.84) - overall])
+
+    # A marker that is on in half of every group hides from them, but then it splits the cells cleanly.
+    points = ranked[:, :: -(-n_cells // 1000)]
+    lower, overlap = _split(points, np.ones(points.shape))
+    median, upper = (points[np.arange(n_markers), (share * lower).astype(int)] for share in (0.5, 0.84))
+    clean = np.clip((0.26 - overlap) / 0.08, 0, 1).astype(np.float32)
+    dim, noise = found - clean * np.maximum(found - [median, upper - median], 0)
+    return dim, noise
+
+
+def _split(values: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return Otsu's split of each row of ascending values: the last one below it, and the variance left."""
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    centered = values - (shares * values).sum(axis=1, keepdims=True)
+    lower = np.cumsum(shares, axis=1)
+    between = np.cumsum(shares * centered, axis=1) ** 2 / (lower * (1 - lower) + 1e-9)
+    return between.argmax(axis=1), 1 - between.max(axis=1) / ((shares * centered**2).sum(axis=1) + 1e-9)
 
 
 def _largest(values: np.ndarray, count: int) -> np.ndarray:
@@ -103,11 +123,16 @@ def measure(t: np.ndarray) -> Levels:
     span = np.maximum(bright - dim, 0.3 * (ranked[:, -1] - dim))
     span = np.where(span > 0, span, 1).astype(np.float32)
 
-    halfway = (_below(ranked, dim + 0.4 * span) + n_cells - 1) // 2
-    typical = np.maximum((ranked[markers, halfway] - dim) / span, 0.4)
     edges = dim[:, None] + span[:, None] * _BIN_EDGES[1:-1]
     counts = np.diff(_below(ranked, edges.astype(np.float32)), prepend=0, append=n_cells)
-    described = (noise / span, *_by_others(t, dim, span), typical, *_valley(counts), _overlap(counts))
+    valley, depth = _valley(counts)
+    clear = np.maximum(0.4, valley * np.minimum(2 * depth, 1)).astype(np.float32)
+    halfway = (_below(ranked, dim + clear * span) + n_cells - 1) // 2
+    typical = np.maximum((ranked[markers, halfway] - dim) / span, 0.4)
+    median, upper, top = (quantile(ranked, share) for share in (0.5, 0.84, 0.995))
+    tail = np.log((top - median + 0.02 * span) / (2.6 * (upper - median) + 0.02 * span))
+    overlap = _split(_BIN_CENTERS, counts)[1]
+    described = (noise / span, *_by_others(t, dim, span), typical, valley, depth, overlap, tail)
     return Levels(dim, span, *(values.astype(np.float32) for values in described))
 
 
@@ -148,11 +173,3 @@ def _valley(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     right = np.maximum.accumulate(height[:, ::-1], axis=1)[:, ::-1]
     dip = (np.minimum(left, right) - height) * ((_BIN_CENTERS > 0.05) & (_BIN_CENTERS < 0.8))
     return dip**2 @ _BIN_CENTERS / ((dip**2).sum(axis=1) + 1e-9), np.tanh(dip.max(axis=1))
-
-
-def _overlap(counts: np.ndarray) -> np.ndarray:
-    shares = counts / counts.sum(axis=1, keepdims=True)
-    centered = _BIN_CENTERS - (shares @ _BIN_CENTERS)[:, None]
-    lower = np.cumsum(shares, axis=1)
-    between = np.cumsum(shares * centered, axis=1) ** 2 / (lower * (1 - lower) + 1e-9)
-    return np.asarray(1 - between.max(axis=1) / ((shares * centered**2).sum(axis=1) + 1e-9))

@@ -76,7 +76,11 @@ def fit_mixture(sample: Sample, weights: Weights, barred: np.ndarray) -> Mixture
         if step < _N_STEPS - 1:
             profiles = _profiles(evidence, members, sizes)
 
-    adoption = _adoption(evidence, rules[: n_types + 1], members[n_types:] / sizes[n_types:], sizes[:n_types])
+    free = members[n_types:] / sizes[n_types:]
+    adoption = _adoption(evidence, rules[: n_types + 1], free, sizes[:n_types])
+    if (sample.pins >= 0).any():
+        votes = (np.arange(n_types + 1)[:, None] == sample.pins).astype(np.float32) @ assigned[n_types:].T
+        adoption = (adoption + votes) / (1 + np.sum(votes, axis=0))
     absence, trust = _judge(evidence, assigned[:n_types], shown)
     return Mixture(
         logits=scores * np.exp(weights("sharpness")),
@@ -116,6 +120,7 @@ def _judge(evidence: Evidence, members: Any, shown: Any) -> tuple[Any, Any]:
     descriptors = {
         "alone": evidence.alone,
         "lift": evidence.least_lift,
+        "full": evidence.full,
         "depth": evidence.of_signature(evidence.depth),
         "kept": np.log(fitting / (evidence.n_seeds + 1) + 0.01) + 0.7,
         "fitting": np.log(fitting / sizes + 0.02) + 1,
