@@ -257,5 +257,6 @@ def _warn_of_flat_markers(x: np.ndarray, rules: Rules) -> None:
     flat = [rules.markers[marker] for marker in suspects if (x[:, marker] == x[0, marker]).all()]
     if flat:
         warn(
-            f"Every cell has the same value of {listing(flat)}, so none counts as positive there. Check those channels."
+            f"Every cell has the same value of {listing(flat)}, so none counts as positive there. "
+            "Check those channels."
         )

@@ -69,7 +69,7 @@ def behind_layer(
         if np.allclose(again, cells.take(rows), atol=1e-4):
             return source, made.transform
     warn(
-        f"layers[{layer!r}] no longer follows from the intensities that pp.normalize read, so it is used as it "
-        "is, and predict will need cells transformed in the same way. Run pp.normalize again to avoid that."
+        f"layers[{layer!r}] no longer follows from the intensities that pp.normalize read, so it is used "
+        "as it is, and predict will need cells transformed in the same way. Run pp.normalize again."
     )
     return layer, "none"

@@ -72,7 +72,7 @@ def label_cells(
 ) -> Labels:
     """Label block by block. `batch` indexes `model.batches`."""
     per_cell = {name: values for name, values in (("batch", batch), ("design", design)) if values is not None}
-    outputs = (
+    outputs: tuple[np.ndarray, ...] = (
         np.empty((cells.n_cells, len(model.rules.types) + 1), np.float32),
         np.empty(cells.n_cells, np.int16),
         np.empty(cells.n_cells, np.float32),

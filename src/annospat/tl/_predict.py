@@ -146,7 +146,8 @@ def _check_scale(x: np.ndarray, cells: Intensities, model: Model, *, any_gain: b
 def _batches(adata: AnnData, batch_key: str, fitted_key: str, model: Model) -> tuple[list[str], np.ndarray]:
     if batch_key == fitted_key and batch_key not in adata.obs.columns:
         warn(
-            f"The model corrects batches by obs[{batch_key!r}], which these cells lack, so they count as one new batch."
+            f"The model corrects batches by obs[{batch_key!r}], which these cells lack, "
+            "so they count as one new batch."
         )
         return [f"new batch {len(model.batches.names) + 1}"], np.zeros(adata.n_obs, np.int8)
     batches = read_batches(adata, batch_key)

@@ -126,7 +126,7 @@ class Evidence:
         extra = (signs[:, None] > 0) & (signs <= 0)
         self.essential = (extra & (extra.sum(axis=2, keepdims=True) == 1)).any(axis=1).astype(np.float32)
         # Where another type is this one plus some markers, the list itself says that this one lacks them.
-        extends = ~extra.any(axis=2).T
+        extends = extra.sum(axis=2).T == 0
         self.ruled_out = (extra & extends[:, :, None]).any(axis=0).astype(np.float32)
         # A clause and its members speak of the same stain, so a type that names one is silent on the other.
         related = self.members @ self.members.T > 0
@@ -200,11 +200,11 @@ class Evidence:
         self.free_scores = np.concatenate([blank[None], scores])
 
     def _optional(self, rates: Any) -> Any:
-        """A marker that few of a type's cells show counts less, unless it is essential."""
+        """Return how much less a marker counts when few of a type's cells show it, unless essential."""
         return np.log(rates + 0.02) * (1 - self.essential)
 
     def signature(self, rates: Any) -> Any:
-        """Return types x markers, rows summing to 1: most for markers that are the type's own, and present."""
+        """Return types x markers, rows summing to 1: most for markers that are its own and present."""
         weight = self.positive * np.exp(
             self.weights("signature", shared=self.shared, rate=self._optional(rates))
         )

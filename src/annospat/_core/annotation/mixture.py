@@ -139,7 +139,7 @@ def _judge(evidence: Evidence, members: Any, shown: Any) -> tuple[Any, Any]:
 
 
 def _adoption(evidence: Evidence, rules: Any, free_members: Any, sizes: Any) -> Any:
-    """Return classes x free components: the chance that a free one is only a state or a dim part of a type."""
+    """Return classes x free components: the chance that one is only a state or a dim part of a type."""
     odds = 2 * evidence.weights(
         "adoption",
         rule=np.log(_softmax(rules)[:-1] @ free_members.T + 0.01) + 1,

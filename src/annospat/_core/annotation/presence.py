@@ -50,7 +50,7 @@ def screen(sample: Sample, rules: Rules, gates: np.ndarray, pinned: np.ndarray) 
     )
     blank = (noise | (share == 0)) & ~always_on
 
-    markers, kept = np.array(rules.markers), positive.any(axis=1)
+    markers, kept = np.array(rules.markers), positive.sum(axis=1) > 0
     notes = [
         f"no cells stand out in {listing(markers[row])}" if row.any() else "" for row in positive & blank
     ]

@@ -41,9 +41,10 @@ class Scale:
         span, new_span = (scale.quantiles[-1] - np.minimum(scale.quantiles[0], 0) for scale in (self, new))
         if not (span > 0).any():
             return ""
-        tops = f"they reach {new.quantiles[-1].max():.3g}, and the model's {self.quantiles[-1].max():.3g}"
+        tops = f"the new ones reach {new.quantiles[-1].max():.3g}, and the model's {self.quantiles[-1].max():.3g}"
         if self.logged != new.logged and not 1 / 5 < new_span.max() / span.max() < 5:
-            return f"{'the new values look' if new.logged else 'the model was fitted on values that look'} log-transformed, unlike the others ({tops})"
+            logged, other = ("new", "model's") if new.logged else ("model's", "new")
+            return f"the {logged} values look log-transformed, and the {other} ones don't ({tops})"
         middle, upper = np.quantile(new_span[span > 0] / span[span > 0], [0.5, 0.85])
         if not any_gain and (middle > 4 or upper < 1 / 5):
             return f"the new values are far {'higher' if middle > 4 else 'lower'} ({tops})"
