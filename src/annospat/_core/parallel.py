@@ -13,7 +13,7 @@ from functools import cache, partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, OpenBLASController, ThreadpoolController
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -34,44 +34,76 @@ def count_threads(n_jobs: int | None) -> int:
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    import numpy  # noqa: F401  (the controller sees only libraries that are loaded)
+def _blas() -> tuple[list[LibController], list[LibController]]:
+    """Return the BLAS libraries whose thread count belongs to the process, and those with one per thread."""
+    import numpy as np  # noqa: F401  (the controller sees only libraries that are loaded)
 
-    return ThreadpoolController().select(user_api="blas")
+    shared, per_thread = [], []
+    for library in ThreadpoolController().select(user_api="blas").lib_controllers:
+        kind = library.internal_api, getattr(library, "threading_layer", None)
+        (per_thread if kind[0] == "mkl" or kind == ("openblas", "openmp") else shared).append(library)
+    return shared, per_thread
+
+
+def _set_threads(libraries: list[LibController], counts: list[int]) -> list[int]:
+    """Set each library's thread count, and return what they were."""
+    before = [library.num_threads for library in libraries]
+    # threadpoolctl silently ignores all threads but the first to set OpenBLAS, and any of ours may end last.
+    OpenBLASController.clear_controlling_thread(force=True)
+    for library, count in zip(libraries, counts, strict=True):
+        library.set_num_threads(count)
+    OpenBLASController.clear_controlling_thread(force=True)
+    return before
 
 
 class _SerialBlas:
     """Hold BLAS to one thread while any of our calls runs, then put the user's setting back.
 
-    The setting belongs to the process, so calls from several threads share one count. With one BLAS
-    thread our own threads don't compete with its pool, and sums don't depend on the number of cores.
+    Where the setting belongs to the process, the first thread to enter changes it and the last to leave
+    restores it. With one BLAS thread our own threads don't compete with its pool, and sums don't depend on
+    the number of cores.
     """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # the garbage collector may close a `spread` while it is held
         self._users = 0
-        self._limits = ExitStack()
+        self._shared_before: list[int] = []
+        self._own = threading.local()
 
     def __enter__(self) -> None:
         with self._lock:
+            shared, per_thread = _blas()
             if self._users == 0:
-                self._limits.enter_context(_blas().limit(limits=1))
+                self._shared_before = _set_threads(shared, [1] * len(shared))
             self._users += 1
+            if per_thread:
+                before = _set_threads(per_thread, [1] * len(per_thread))
+                vars(self._own).setdefault("before", []).append(before)
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
+            shared, per_thread = _blas()
+            if before := getattr(self._own, "before", None):
+                _set_threads(per_thread, before.pop())
             self._users -= 1
             if self._users == 0:
-                self._limits.close()
+                _set_threads(shared, self._shared_before)
 
-    def _after_fork(self) -> None:
-        # Another thread may have held the lock at the moment of the fork.
-        self._lock = threading.Lock()
+    def _in_forked_child(self) -> None:
+        # The threads that were in our calls don't exist here, so they will never leave.
+        if self._users:
+            _set_threads(_blas()[0], self._shared_before)
+        self._users = 0
+        self._lock = threading.RLock()
 
 
 serial_blas = _SerialBlas()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=serial_blas._after_fork)
+    os.register_at_fork(
+        before=lambda: serial_blas._lock.acquire(),
+        after_in_parent=lambda: serial_blas._lock.release(),
+        after_in_child=serial_blas._in_forked_child,
+    )
 
 
 def _run(function: Callable[..., Result], *arguments: Any) -> Result:
@@ -125,6 +157,9 @@ def spread(
     Tasks are drawn as workers come free, so a generator holds only a few in memory. An argument that is
     a Dask collection is computed where its task runs. With a `client`, `function` must pickle and return
     its result, not write it into shared arrays. A bar shows on a terminal after two seconds.
+
+    BLAS and the threads are held until the iterator ends or is dropped. So loop over it directly: kept in a
+    variable, it lives as long as the traceback of an error in the loop, which a notebook holds on to.
     """
     from tqdm.std import tqdm
 
