@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("always::annospat.AnnospatWarning")
 
 INPUTS = "{}/cells.csv {}/markers.yml"
 COHORT = "--metadata {}/patients.csv --patient patient --condition condition"
-RUN_FILES = {"cells.h5ad", "labels.csv", "model.h5ad", "summaries.csv", "comparison.csv"}
+RUN_FILES = {"cells.h5ad", "labels.csv", "model.h5ad", "summaries.csv", "comparison.csv", "report.html"}
 
 
 def files(folder):
@@ -22,6 +22,7 @@ def files(folder):
 def test_run_writes_what_the_library_computes(annospat, cohort):
     printed = annospat(f"run {INPUTS} -o out {COHORT} --r-max 60 --group Islet=Alpha,Beta")
     assert files("out") == RUN_FILES
+    assert all(words in Path("out/report.html").read_text("utf-8") for words in ("cells.csv", "Onset"))
     adata = asp.read(cohort / "cells.csv", metadata=cohort / "patients.csv")
     asp.tl.annotate(adata, cohort / "markers.yml", library_key="image")
     labels = pd.read_csv("out/labels.csv")

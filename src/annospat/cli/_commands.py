@@ -10,7 +10,7 @@ import annospat as asp
 
 from . import _options as options
 from . import _steps as steps
-from ._outputs import CELLS, COMPARISON, LABELS, MARKERS, MODEL, SUMMARIES, outputs, write
+from ._outputs import CELLS, COMPARISON, LABELS, MARKERS, MODEL, REPORT, SUMMARIES, outputs, write
 from ._session import Commands, go_without_dask, say
 from ._steps import Keywords
 
@@ -62,10 +62,10 @@ def run(
 ) -> None:
     """Name the CELLS from the list of MARKERS, and compute every type pair's curves in each image.
 
-    CELLS is a table, several tables, or a folder. Writes cells.h5ad, labels.csv, model.h5ad and
-    summaries.csv, and with --patient and --condition also comparison.csv.
+    CELLS is a table, several tables, or a folder. Writes report.html, cells.h5ad, labels.csv, model.h5ad
+    and summaries.csv, and with --patient and --condition also comparison.csv.
     """
-    names = [CELLS, LABELS, MODEL, *_measured(comparison)]
+    names = [CELLS, LABELS, MODEL, *_measured(comparison), REPORT]
     columns = steps.named_columns(comparison, annotation)
     with (
         outputs(names, _inputs(cells, reading, markers), **output) as drafts,
@@ -231,7 +231,7 @@ def demo(output: Keywords, n_cells: int, workers: Keywords) -> None:
     Writes what 'annospat run' does, and the marker list as markers.yml.
     """
     comparison = {"sample_key": "patient", "groupby": "condition"}
-    names = [CELLS, LABELS, MODEL, *_measured(comparison)]
+    names = [CELLS, LABELS, MODEL, *_measured(comparison), REPORT]
     with outputs([*names, MARKERS], (), **output) as drafts, steps.connect(**workers) as where:
         import yaml
 
