@@ -162,6 +162,16 @@ def test_an_anndata_gets_its_images_and_positions(tmp_path, name, lazy):
     assert adata.obsm["spatial"].tolist() == [[1, 4], [2, 5], [3, 6]]
 
 
+def test_lazy_positions_stay_on_disk_and_can_be_scaled(tmp_path):
+    stored = small_anndata()
+    stored.obsm["xy"], stored.obsm["table"] = np.array([[1, 4], [2, 5], [3, 6]]), stored.to_df()
+    stored.write_zarr(tmp_path / "a.zarr")
+    adata = asp.read(tmp_path / "a.zarr", lazy=True, pixel_size=2, drop_incomplete=True)
+    assert adata.obsm["spatial"].compute().tolist() == [[2, 8], [4, 10], [6, 12]]
+    assert adata.obsm["table"]["CD8"].tolist() == [1, 3, 5]
+    assert anndata.settings.check_uniqueness
+
+
 def test_several_anndatas_join_by_marker_name(tmp_path):
     small_anndata().write_h5ad(tmp_path / "a.h5ad")
     small_anndata()[:, ::-1].copy().write_h5ad(tmp_path / "b.h5ad")

@@ -93,7 +93,7 @@ def read(
     encoding
         The encoding of text that is not UTF-8, such as `"cp1252"`.
     lazy
-        Leave the intensities of a Zarr store on disk, as a Dask array.
+        Leave a Zarr store's intensities, layers and arrays in `obsm` on disk, as Dask arrays.
     n_jobs
         The number of threads; by default, every core.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +26,7 @@ STORE_FORMATS = ("h5ad", "zarr", "spatialdata")
 
 _POSITION_KEYS = ("spatial", "X_spatial", "xy", "coords")
 _LAZY_ROWS = 131_072
+_SETTINGS_LOCK = threading.Lock()
 
 
 def is_store(path: Path, format: str | None) -> bool:
@@ -109,9 +111,20 @@ def _read_zarr(path: Path, lazy: bool) -> AnnData:
 
     # Workers find the store by its absolute path. What is small stays in memory, and can be written to.
     group = zarr.open_group(path.absolute(), mode="r")
-    small = {key: anndata.io.read_elem(group[key]) for key in ("obs", "var", "obsm", "uns") if key in group}
+    small = {key: anndata.io.read_elem(group[key]) for key in ("obs", "var", "uns") if key in group}
     layers = {name: matrix(group["layers"][name]) for name in group.get("layers", ())}
-    return AnnData(matrix(group["X"]) if "X" in group else None, layers=layers, **small)
+    per_cell = {name: group["obsm"][name] for name in group.get("obsm", ())}
+    obsm = {
+        name: matrix(element) if _is_table_of_numbers(element) else anndata.io.read_elem(element)
+        for name, element in per_cell.items()
+    }
+    # Looking for doubled names would take 100 bytes a cell, more than all that is kept, for a warning.
+    with _SETTINGS_LOCK, anndata.settings.override(check_uniqueness=False):
+        return AnnData(matrix(group["X"]) if "X" in group else None, layers=layers, obsm=obsm, **small)
+
+
+def _is_table_of_numbers(element: Any) -> bool:
+    return getattr(element, "ndim", 0) == 2 and element.dtype.kind in "fiu"
 
 
 def _find_positions(adata: AnnData, path: Path, format: str, options: Options) -> tuple[str, ...]:
@@ -120,7 +133,8 @@ def _find_positions(adata: AnnData, path: Path, format: str, options: Options) -
     if options.x is not None and options.y is not None:
         pair = [names[need_column(name, names, path.name)] for name in (options.x, options.y)]
     elif key := next((key for key in _POSITION_KEYS if key in adata.obsm), None):
-        adata.obsm["spatial"] = np.asarray(adata.obsm[key])
+        stored = adata.obsm[key]
+        adata.obsm["spatial"] = stored if hasattr(stored, "compute") else np.asarray(stored)
         return (f"obsm[{key!r}]",)
     else:
         pair = list(_vocabulary.position_columns(names) or ())
