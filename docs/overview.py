@@ -12,9 +12,9 @@ adata = asp.datasets.pancreas(144_000, 36, effect=8)
 asp.tl.annotate(adata, asp.datasets.pancreas_markers())
 asp.tl.mark_crosscorr(adata, library_key="image")
 
-# The two commonest types are pale, so that the islets and the T cells stand out.
+# The commonest types are pale, so that the islets and the T cells stand out.
 colors = {"Acinar": "#efe6d2", "Ductal": "#c9d8e6", "Fibroblast": "#e3c4d6", "Endothelial": "#9ad0e6"}
-colors |= {"CD8 T": "#111111", "CD4 T": "#1f6fb4"}
+colors |= {"CD8 T": "#111111", "CD4 T": "#1f6fb4", "Macrophage": "#a9b27c"}
 asp.pl.composition(adata, ax=Figure().subplots())  # any plot sets the usual colours
 usual = zip(adata.obs["cell_type"].cat.categories, adata.uns["cell_type_colors"], strict=True)
 adata.uns["cell_type_colors"] = [colors.get(name, color) for name, color in usual]
@@ -29,5 +29,5 @@ figure.text(0.995, 0.02, "simulated data", ha="right", fontsize=8, color="#77777
 
 drawn = io.BytesIO()
 figure.savefig(drawn, dpi=170)
-small = Image.open(drawn).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
+small = Image.open(drawn).convert("RGB").quantize(256, Image.Quantize.MEDIANCUT)
 small.save(Path(__file__).parent / "_static" / "overview.png", optimize=True)

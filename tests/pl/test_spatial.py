@@ -4,7 +4,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from anndata import AnnData
+from anndata import AnnData, read_h5ad
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from PIL import Image
@@ -79,6 +79,13 @@ def test_a_table_sorted_by_type_puts_no_type_on_top():
     assert not plt.get_fignums()
 
 
+def test_tissue_of_tiny_cells_keeps_its_colour():
+    xy = np.mgrid[:700, :700].reshape(2, -1).T
+    obs = pd.DataFrame({"cell_type": pd.Categorical.from_codes(np.zeros(len(xy), int), ["a"])})
+    adata = AnnData(obs=obs.rename(index=str), obsm={"spatial": xy})
+    assert color_at(asp.pl.spatial(adata), 350, 350) == adata.uns["cell_type_colors"][0]
+
+
 def test_images_are_those_of_the_curves_whatever_their_column(corners):
     corners.obs["core"] = np.where(corners.obsm["spatial"][:, 0] < 100, "left", "right")
     asp.tl.mark_crosscorr(corners, library_key="core")
@@ -107,6 +114,13 @@ def test_scanpy_uses_our_colours_and_we_use_stored_ones(cohort):
         assert to_hex(handle.get_facecolor()[0]) == ours[text.get_text()]
     cohort.uns["condition_colors"] = ["red", "tab:blue", "#00ff00ff"]
     assert list(read_colors(cohort, "condition").values()) == ["#ff0000", "#1f77b4", "#00ff00"]
+
+
+def test_a_column_of_text_keeps_its_colours_once_saved(corners, tmp_path):
+    corners.obs["cluster"] = corners.obs["cell_type"].map({"A": "c10", "B": "c2", "C": "c1"}).astype(str)
+    drawn = color_at(asp.pl.spatial(corners, "cluster"), 30, 30)
+    corners.write_h5ad(tmp_path / "cells.h5ad")
+    assert read_colors(read_h5ad(tmp_path / "cells.h5ad"), "cluster")["c10"] == drawn
 
 
 def test_a_view_is_not_copied_and_keeps_each_types_colour(cohort):

@@ -8,7 +8,7 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
+from natsort import natsorted
 
 from .._core.annotation.rules import UNKNOWN
 from .annotation import read_rules
@@ -51,7 +51,10 @@ def read_colors(adata: AnnData, key: str) -> dict[str, str]:
 
     New colours follow the marker list, so that a type has the same one whichever others have cells.
     """
-    names = [str(name) for name in pd.Categorical(column(adata, key)).categories]
+    values = column(adata, key)
+    # Saving, and scanpy's plots, give a column of text categories in natural order.
+    categories = values.cat.categories if values.dtype == "category" else natsorted(values.dropna().unique())
+    names = [str(name) for name in categories]
     stored = adata.uns.get(f"{key}_colors", ())
     if len(stored) >= len(names):
         try:

@@ -45,6 +45,11 @@ def fair_order(n_cells: int) -> np.ndarray:
     return np.random.default_rng(0).permutation(n_cells)
 
 
+def filling(radius: float, pixel: float) -> float:
+    """Return the radius to paint with. Gaps between cells of a few pixels would only wash out the colours."""
+    return radius if radius > 2 * pixel or radius < 0.3 * pixel else max(1.4 * radius, 1.01 * pixel)
+
+
 def paint(
     canvas: np.ndarray, xy: np.ndarray, values: np.ndarray, field: tuple[float, ...], radius: float
 ) -> None:

@@ -243,14 +243,13 @@ class Sheet:
 
     def _arrange(self) -> None:
         figure: Any = self.ax.figure
-        renderer = figure._get_renderer()
         n_rows = -(-len(self.axes) // self.ncols)
         rows, columns = np.divmod(np.arange(len(self.axes)), self.ncols)
         # Each panel still fills the figure, so what lies outside is its text: left, below, right, above.
         overhangs = np.zeros((n_rows, self.ncols, 4))
         for ax, row, column in zip(self.axes, rows, columns, strict=True):
             loose = [each for each in (*ax.texts, *ax.artists) if each not in self._keys]
-            drawn: Any = ax.get_tightbbox(renderer, bbox_extra_artists=loose)
+            drawn: Any = ax.get_tightbbox(bbox_extra_artists=loose)
             box = drawn.extents / figure.dpi
             overhangs[row, column] = np.maximum([*-box[:2], *box[2:] - self.size], 0) * _SLACK
         (left, _, right, _), (_, below, _, above) = overhangs.max(axis=0).T, overhangs.max(axis=1).T
@@ -260,7 +259,7 @@ class Sheet:
         extent = np.array([x[-1] + width + right[-1], y[-1] + height + below[-1]])
         origin = self._beside().transform((0, 0))
         for key in self._keys:
-            drawn = key.get_tightbbox(renderer)
+            drawn = key.get_tightbbox()
             reach = np.array([drawn.x1 - origin[0], origin[1] - drawn.y0]) / figure.dpi * _SLACK
             extent = np.maximum(
                 extent, np.add(reach, (x[-1] + width, y[0] + height - size_of(self._corner)[1]))

@@ -58,7 +58,8 @@ class _Cells(AxesImage):
             fine = int(np.clip(np.ceil(1500 / max(width, height)), 1, 3))
             canvas = np.zeros((height * fine, width * fine), np.uint32)
             rest = len(self.xy) - self.n_picked
-            raster.paint(canvas, self.xy[:rest], self.rgba[:rest], field, self.radius)
+            radius = raster.filling(self.radius, abs(field[1] - field[0]) / canvas.shape[1])
+            raster.paint(canvas, self.xy[:rest], self.rgba[:rest], field, radius)
             if self.n_picked:
                 least = _SMALLEST_PICKED / inches[0] * abs(field[1] - field[0])
                 # Only while they stay sparse, or they would look commoner than they are.

@@ -108,7 +108,7 @@ def _picture(xy: np.ndarray, values: np.ndarray, palette: list[str], unit: str) 
     extent = np.array([field[3] - field[2], field[1] - field[0]])
     side = np.clip(_PIXELS_PER_RADIUS * extent.max() / radius, *_MAP_SIDES)
     canvas = np.zeros(np.ceil(side * extent / extent.max()).astype(int), np.uint16)
-    raster.paint(canvas, xy, values, field, radius)
+    raster.paint(canvas, xy, values, field, raster.filling(radius, extent.max() / side))
     table = bytes.fromhex("".join(palette).replace("#", ""))
     if len(palette) <= 256:
         picture = Image.fromarray(canvas.astype(np.uint8))

@@ -76,7 +76,7 @@ function paint() {
   const pixels = new Uint32Array(width * height), { n, x, y, shown, color } = cells;
   for (const layer of cells.nShown < n ? [0, 1] : [1]) {
     // A few cells among many hidden ones must not shrink out of sight.
-    const least = layer && cells.nShown < n / 10 ? 1.5 * density : 0.72;
+    const least = layer && cells.nShown < n / 10 ? 1.5 * density : 1;
     const radius = Math.min(Math.max(cells.radius * across, least), LARGEST_RADIUS * density);
     for (let i = 0; i < n; i++) {
       const cx = (x[i] - left) * across - 0.5, cy = (y[i] - top) * down - 0.5;
