@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._core.annotation.moments import group_sums
-from .._store.columns import categorical
+from .._store.columns import categorical, target
 from .._store.intensities import Intensities, dense
 
 if TYPE_CHECKING:
@@ -96,6 +96,6 @@ def tfidf(
     weights = np.log(np.divide(own.sum(), own, out=np.ones_like(own), where=own > 0)).astype(np.float32)
 
     scaled = cells.transformed(partial(_scale, low, span, weights))
-    adata = adata.copy() if copy else adata
+    adata = target(adata, copy)
     adata.layers[key_added] = scaled
     return adata if copy else None

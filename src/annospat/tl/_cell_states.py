@@ -15,6 +15,7 @@ from .._core.messages import check_choice, listing, warn
 from .._core.parallel import serial_blas
 from .._store import descriptions
 from .._store.annotation import read_normalization
+from .._store.columns import target
 from .._store.intensities import Intensities, sample_rows
 from ..io.markers import as_markers
 
@@ -115,7 +116,7 @@ def cell_states(
     loadings = pd.DataFrame(
         {"state": np.take(names, state), "marker": np.take(cells.markers, marker), "loading": weights[marks]}
     )
-    adata = adata.copy() if copy else adata
+    adata = target(adata, copy)
     params = {"layer": layer, "transform": transform, "cofactor": cofactor}
     descriptions.write_states(adata, key_added, scores, names, loadings, params)
     return adata if copy else None

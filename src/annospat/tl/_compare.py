@@ -15,6 +15,7 @@ from .._core.stats.cohort import run_test
 from .._core.stats.design import Design, Outcome, average
 from .._core.stats.linear import linear_test
 from .._core.stats.permutation import permutation_test
+from .._store.columns import target
 from .._store.comparison import (
     Membership,
     Patients,
@@ -164,7 +165,7 @@ def compare(
     )
     result, least_p = compare_measure(measured, cohort, chosen, settings, n_perms, seed, n_jobs)
     _warn_of_limits(result.tests, least_p, settings, n_perms)
-    adata = adata.copy() if copy else adata
+    adata = target(adata, copy)
     write_comparison(adata, key_added, result)
     return adata if copy else None
 

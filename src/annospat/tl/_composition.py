@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .._store.columns import column
+from .._store.columns import column, target
 from .._store.marks import Types
 from .._store.tables import Counts, StoredComposition, write_composition
 from .._store.tissue import Tissue, as_names
@@ -76,7 +76,7 @@ def composition(
         ", ".join(population),
         Counts(counts @ types.members[shown].T, counts.sum(axis=1)),
     )
-    adata = adata.copy() if copy else adata
+    adata = target(adata, copy)
     write_composition(adata, key_added, result)
     return adata if copy else None
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core.messages import warn
 from .._core.spatial.envelopes import envelopes
+from .._store.columns import target
 from .._store.curves import StoredEnvelopes, read_curves, write_envelopes
 from .._store.tissue import index_of
 from ._checks import check_count, check_level, seed_from, with_range
@@ -107,7 +108,7 @@ def envelope(
         n_jobs=n_jobs,
         client=client,
     )
-    adata = adata.copy() if copy else adata
+    adata = target(adata, copy)
     write_envelopes(
         adata,
         key_added,

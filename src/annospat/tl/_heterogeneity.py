@@ -13,6 +13,7 @@ from .._core.messages import listing, warn
 from .._core.parallel import spread
 from .._core.spatial.heterogeneity import mean_distances, mixing_score
 from .._core.spatial.images import sort_cells
+from .._store.columns import target
 from .._store.intensities import Intensities
 from .._store.marks import check_label_count
 from .._store.tables import Scores, StoredHeterogeneity, write_heterogeneity
@@ -104,7 +105,7 @@ def heterogeneity(
     means = sums / np.where(counts > 0, counts, np.nan)[:, :, None]
     per_image = Scores(score, images.windows, total, counts[:, types], means[:, types].astype(np.float32))
     names = tuple(tissue.labels[index] for index in types)
-    adata = adata.copy() if copy else adata
+    adata = target(adata, copy)
     write_heterogeneity(
         adata,
         key_added,

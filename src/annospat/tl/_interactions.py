@@ -11,6 +11,7 @@ from .._core.messages import listing, warn
 from .._core.parallel import spread
 from .._core.spatial import nearest
 from .._core.spatial.images import sort_cells
+from .._store.columns import target
 from .._store.marks import Types
 from .._store.tables import InteractionsPerImage, StoredInteractions, write_interactions
 from .._store.tissue import Tissue
@@ -103,7 +104,7 @@ def interactions(
     per_image = InteractionsPerImage(
         *np.stack(results, axis=1), n_cells, n_cells / sizes[:, None], images.windows
     )  # type: ignore[call-arg]
-    adata = adata.copy() if copy else adata
+    adata = target(adata, copy)
     write_interactions(
         adata,
         key_added,

@@ -12,7 +12,7 @@ from .._core.annotation.rules import UNKNOWN
 from .._core.annotation.transform import negative_error
 from .._core.parallel import serial_blas
 from .._store import descriptions
-from .._store.columns import categorical
+from .._store.columns import categorical, target
 from .._store.intensities import Intensities
 from ..io.markers import as_markers
 from ._strata import MAX_LABELS, draw_strata, members
@@ -113,7 +113,7 @@ def label_clusters(
     codes = np.append(classes, len(rules.types)).astype(np.int16)[clusters.codes]
     labels = pd.Categorical.from_codes(codes, names).remove_unused_categories()
 
-    adata = adata.copy() if copy else adata
+    adata = target(adata, copy)
     params = {"cluster_key": cluster_key, "layer": layer, "min_log2_fc": min_log2_fc}
     descriptions.write_cluster_names(adata, key_added, labels, tables, params)
     return adata if copy else None

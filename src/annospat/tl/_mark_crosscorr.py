@@ -12,6 +12,7 @@ from .._core.spatial.curves import ESTIMATORS, Curves, Grid, Marks, cross_correl
 from .._core.spatial.images import Images, cell_spacing, default_reach, sort_cells
 from .._core.spatial.neighborhoods import CORRECTIONS
 from .._core.spatial.summaries import SUMMARIES
+from .._store.columns import target
 from .._store.curves import CurvesPerImage, StoredCurves, write_curves
 from .._store.marks import Types, numeric_marks
 from .._store.tissue import Tissue, as_names
@@ -148,7 +149,7 @@ def mark_crosscorr(
     result = StoredCurves(
         tissue.origin, names, tissue.labels, described, grid, baseline, layer or "", per_image
     )
-    adata = adata.copy() if copy else adata
+    adata = target(adata, copy)
     write_curves(adata, key_added, result)
     return adata if copy else None
 
