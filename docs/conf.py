@@ -15,6 +15,8 @@ extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx
 exclude_patterns = ["_build"]
 html_theme = "furo"
 html_title = f"annospat {release}"
+html_static_path = ["_static"]
+html_css_files = ["notebooks.css"]
 
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
@@ -24,6 +26,7 @@ autodoc_typehints = "none"
 autodoc_default_options = {"members": True}
 napoleon_google_docstring = False
 napoleon_use_ivar = True
+napoleon_use_param = False  # keeps keywords that share a description together
 # The Returns sections are prose, which the numpydoc parser would take for a list of types.
 napoleon_custom_sections = [("Returns", "notes_style")]
 
