@@ -38,7 +38,8 @@ def _blas() -> tuple[list[LibController], list[LibController]]:
     """Return the BLAS libraries whose thread count belongs to the process, and those with one per thread."""
     import numpy as np  # noqa: F401  (the controller sees only libraries that are loaded)
 
-    shared, per_thread = [], []
+    shared: list[LibController] = []
+    per_thread: list[LibController] = []
     for library in ThreadpoolController().select(user_api="blas").lib_controllers:
         kind = library.internal_api, getattr(library, "threading_layer", None)
         (per_thread if kind[0] == "mkl" or kind == ("openblas", "openmp") else shared).append(library)
