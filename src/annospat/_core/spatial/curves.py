@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import sys
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .images import Images
+from .images import Images, batches
 from .neighborhoods import Search
 from .pairs import pair_sums
 from .summaries import SUMMARIES, summarize
@@ -22,6 +22,7 @@ ESTIMATORS = ("unbiased", "spatstat")
 MIN_PAIRS = 10
 BINS_PER_BANDWIDTH = 6
 _KERNEL_REACH = 6  # bandwidths
+_BATCH_VALUES = 1_000_000  # in each of the tables of a tile's images
 
 
 @dataclass(frozen=True)
@@ -177,6 +178,15 @@ def _outer(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.asarray(left[:, :, None] * right[:, None])
 
 
+def _by_label(
+    starts: np.ndarray, labels: np.ndarray, n_labels: int, values: np.ndarray | None = None
+) -> np.ndarray:
+    """Return images x labels: the number of cells, or the sum of their `values`."""
+    places = np.repeat(np.arange(len(starts) - 1) * n_labels, np.diff(starts))
+    places += labels
+    return np.bincount(places, values, (len(starts) - 1) * n_labels).reshape(-1, n_labels)
+
+
 @dataclass(frozen=True)
 class _CrossCorrelation:
     grid: Grid
@@ -186,28 +196,29 @@ class _CrossCorrelation:
         labels, numbers = tile.extra
         n_labels = len(self.marks.inside)
         layout, order = self.grid.search.arrange(tile)
-        table, counts = pair_sums(layout, labels.take(order), n_labels, numbers.take(order, 0))
+        # A bandwidth of the image's own needs every count. Otherwise they only tell where pairs are few.
+        enough = sys.maxsize if np.isnan(self.grid.bandwidth) else MIN_PAIRS
+        tables, counts = pair_sums(layout, labels.take(order), n_labels, numbers.take(order, 0), enough)
         # The columns' sums, and their products within a cell: what the baseline needs.
-        own = labels[: tile.n_own]
-        totals = np.zeros(len(table))
-        totals[:n_labels] = np.bincount(own, minlength=n_labels)
-        products = np.diag(totals)
-        for index, values in enumerate(numbers[: tile.n_own].T.astype(float), start=n_labels):
-            by_label = np.bincount(own, values, n_labels)
-            products[index] = products[:, index] = np.concatenate([by_label, values @ numbers[: tile.n_own]])
-            totals[index] = by_label.sum()
-        return table, counts, totals, products
+        starts, own = tile.starts, slice(tile.starts[-1])
+        totals, products = np.zeros(tables.shape[:2]), np.zeros(tables.shape[:3])
+        totals[:, :n_labels] = _by_label(starts, labels[own], n_labels)
+        products[:, range(n_labels), range(n_labels)] = totals[:, :n_labels]
+        for index, values in enumerate(numbers[own].T.astype(float), start=n_labels):
+            by_label = _by_label(starts, labels[own], n_labels, values)
+            by_number = np.add.reduceat(values[:, None] * numbers[own], starts[:-1])
+            products[:, index] = products[:, :, index] = np.hstack([by_label, by_number])
+            totals[:, index] = by_label.sum(axis=1)
+        return tables, counts, totals, products
 
     @property
     def batch(self) -> int:
-        pairs = max(len(self.marks), len(self.marks.inside)) ** 2
-        return 1 + 250_000 // (
-            max(pairs, self.grid.n_steps) * max(self.grid.n_steps, self.grid.search.n_bins)
-        )
+        columns = max(len(self.marks), len(self.marks.inside) + self.marks.n_numeric)
+        n_steps, n_bins = self.grid.n_steps, self.grid.search.n_bins
+        return 1 + _BATCH_VALUES // (max(columns**2, n_steps) * max(n_steps, n_bins))
 
-    def finish(self, images: list[Sums]) -> Iterable[tuple[np.ndarray, ...]]:
-        tables = np.array([sums[0] for sums in images], np.float32)
-        counts, totals, products = (np.array([sums[part] for sums in images]) for part in (1, 2, 3))
+    def finish(self, sums: Sums) -> tuple[np.ndarray, ...]:
+        tables, counts, totals, products = sums
         kernels, covered, bandwidths = self.grid.smoother(counts)
         table = tables.reshape(len(tables), -1, tables.shape[3]) @ kernels
         table, loadings = table.reshape(*tables.shape[:3], -1), self.marks.loadings
@@ -216,9 +227,7 @@ class _CrossCorrelation:
             k /= self._expected(table, loadings, totals, products, covered)
         n_cells = totals[:, : len(self.marks.inside)].sum(axis=1, keepdims=True)
         shares = self.marks.neighbor_shares(totals @ loadings.T / n_cells)
-        return zip(
-            k, summarize(k, self.grid.r, self.grid.steps, covered, shares), covered, bandwidths, strict=True
-        )
+        return k, summarize(k, self.grid.r, self.grid.steps, covered, shares), covered, bandwidths
 
     def _expected(
         self,
@@ -269,9 +278,11 @@ def _abundance(
     images: Images, labels: np.ndarray, numbers: np.ndarray, marks: Marks
 ) -> tuple[np.ndarray, np.ndarray]:
     per_label = [
-        np.bincount(labels[images.cells(i)], minlength=len(marks.inside)) for i in range(len(images))
+        _by_label(starts, labels[starts[0] : starts[-1]], len(marks.inside))
+        for run in batches(images.starts, 1 << 16)
+        for starts in [images.starts[run.start : run.stop + 1]]
     ]
-    counts = np.array(per_label) @ marks.members.T
+    counts = np.vstack(per_label) @ marks.members.T
     present = np.add.reduceat(numbers > 0, images.starts[:-1], dtype=np.int64)
     sums = np.add.reduceat(numbers, images.starts[:-1], dtype=float)
     return np.hstack([counts, present]), np.hstack([counts, sums]) / np.diff(images.starts)[:, None]
@@ -297,7 +308,7 @@ def cross_correlate(
         *_abundance(images, labels, numbers, marks),
     )
     curves.k[images.flat] = np.nan
-    for image, result in over_images(
+    for run, result in over_images(
         _CrossCorrelation(grid, marks),
         images,
         lambda _, cells: (labels[cells], numbers[cells]),
@@ -306,5 +317,5 @@ def cross_correlate(
         client=client,
         description="Curves",
     ):
-        curves.k[image], curves.summaries[image], curves.covered[image], curves.bandwidth[image] = result
+        curves.k[run], curves.summaries[run], curves.covered[run], curves.bandwidth[run] = result
     return curves

@@ -162,10 +162,7 @@ class _Envelope:
             parts.append(sums[:, : len(batch)])
         return np.hstack([sums[:, -3:], *parts]), counts[: layout.n_bins], defined
 
-    def finish(self, images: list[Sums]) -> list[tuple[np.ndarray, float]]:
-        return [self._test(sums) for sums in images]
-
-    def _test(self, sums: Sums) -> tuple[np.ndarray, float]:
+    def finish(self, sums: Sums) -> tuple[np.ndarray, float]:
         table, counts, defined = sums
         smoothed = (table.T @ self.grid.smoother(counts[None])[0][0])[:, defined]
         curves = (np.delete(smoothed, [1, 2], axis=0) / (smoothed[1] + smoothed[2])).astype(np.float32)
@@ -225,8 +222,8 @@ def envelopes(
     bounds, p = np.full((3, *defined.shape), np.nan, np.float32), np.full(len(images), np.nan)
     method = _Envelope(grid, n_perms, alpha, seed)
     wanted = images.without(defined.sum(axis=1) == 0)
-    for image, result in over_images(
+    for run, result in over_images(
         method, wanted, extras, grid.r_max, n_jobs=n_jobs, client=client, description="Envelopes"
     ):
-        bounds[:, image], p[image] = result
+        bounds[:, run.start], p[run] = result
     return Envelopes(bounds[0], bounds[1], bounds[2], p)

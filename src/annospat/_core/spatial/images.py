@@ -13,6 +13,7 @@ from .compiled import kernel
 
 _BATCH_CELLS = 32_768
 _SPACING_SAMPLE = 4096
+_OUTER = 20  # one cell in this many, at each side, may be a stray
 _FLAT = 1e-10  # the ratio of the variances across and along, below which cells lie on a line
 
 
@@ -30,6 +31,8 @@ class Images:
         Images x (x min, x max, y min, y max).
     flat
         Per image, whether its cells span no area.
+    lopsided
+        Per image, whether an outer third of its width or height is nearly empty, as stray cells leave it.
     """
 
     x: np.ndarray
@@ -38,6 +41,7 @@ class Images:
     starts: np.ndarray
     windows: np.ndarray
     flat: np.ndarray
+    lopsided: np.ndarray
 
     def __len__(self) -> int:
         return len(self.flat)
@@ -64,13 +68,13 @@ class Images:
         return order
 
 
-def batches(starts: np.ndarray, cells: int, most: int = 64) -> Iterator[range]:
+def batches(starts: np.ndarray, cells: int, most: int = 64) -> Iterator[slice]:
     """Cut images into runs of at most `most` images and `cells` cells; a larger image stands alone."""
     first = 0
     while first < len(starts) - 1:
         fits = int(np.searchsorted(starts, starts[first] + cells, side="right")) - 1
         stop = min(max(fits, first + 1), first + most)
-        yield range(first, stop)
+        yield slice(first, stop)
         first = stop
 
 
@@ -82,50 +86,77 @@ def sort_cells(xy: np.ndarray, image: np.ndarray, n_images: int, n_jobs: int | N
     else:
         rows = np.argsort(image, kind="stable")
         starts = np.searchsorted(image[rows], np.arange(n_images + 1))
-    images = Images(np.empty(n), np.empty(n), rows, starts, np.empty((n_images, 4)), np.empty(n_images, bool))
-
+    images = Images(
+        np.empty(n), np.empty(n), rows, starts, np.empty((n_images, 4)), *np.empty((2, n_images), bool)
+    )
     precision = float(np.finfo(xy.dtype).eps) if xy.dtype.kind == "f" else 0.0
 
-    def sort(batch: range) -> None:
-        for index in batch:
-            cells = images.cells(index)
-            points = np.ascontiguousarray(xy if n_images == 1 else xy.take(rows[cells], 0), np.float64)
-            x, y = images.x[cells], images.y[cells]
-            images.flat[index] = _survey(points, images.windows[index], y, precision)
-            order = np.argsort(y)
-            _place(points, order, x, y)
-            rows[cells] = order if n_images == 1 else rows[cells].take(order)
+    def sort(batch: slice) -> None:
+        cells = slice(starts[batch.start], starts[batch.stop])
+        bounds = starts[batch.start : batch.stop + 1] - cells.start
+        points = np.ascontiguousarray(xy if n_images == 1 else xy.take(rows[cells], 0), np.float64)
+        # An image to a row, so that one call sorts them all.
+        keys = np.empty((len(bounds) - 1, np.diff(bounds).max()))
+        _survey(
+            points, bounds, precision, images.windows[batch], images.flat[batch], images.lopsided[batch], keys
+        )
+        _place(points, bounds, np.argsort(keys), images.x[cells], images.y[cells], rows[cells])
 
     list(spread(sort, [(batch,) for batch in batches(starts, _BATCH_CELLS)], n_jobs=n_jobs))
     return images
 
 
 @kernel
-def _survey(points: np.ndarray, window: np.ndarray, keys: np.ndarray, precision: float) -> bool:
-    """Fill in the bounding rectangle and the keys to sort by, and say whether the cells lie on a line."""
-    n = len(points)
-    x0 = left = right = points[0, 0]
-    y0 = bottom = top = points[0, 1]
-    sx = sy = sxx = syy = sxy = 0.0
-    for i in range(n):
-        x, y = points[i, 0], points[i, 1]
-        left, right = x if x < left else left, x if x > right else right
-        bottom, top = y if y < bottom else bottom, y if y > top else top
-        x, y = x - x0, y - y0
-        sx, sy, sxx, syy, sxy = sx + x, sy + y, sxx + x * x, syy + y * y, sxy + x * y
-    window[0], window[1], window[2], window[3] = left, right, bottom, top
-    for i in range(n):
-        # x breaks ties in y, which are the rule where positions are whole pixels.
-        keys[i] = (points[i, 1] - bottom) + (points[i, 0] - left) * 1e-12
-    sxx, syy, sxy = sxx - sx * sx / n, syy - sy * sy / n, sxy - sx * sy / n
-    rounding = precision * (abs(x0) + abs(y0)) / 4
-    return sxx * syy - sxy * sxy <= (sxx + syy) * (_FLAT * (sxx + syy) + n * rounding * rounding)
+def _survey(
+    points: np.ndarray,
+    bounds: np.ndarray,
+    precision: float,
+    windows: np.ndarray,
+    flat: np.ndarray,
+    lopsided: np.ndarray,
+    keys: np.ndarray,
+) -> None:
+    """Fill in what `Images` says of each image, and the keys to sort its cells by."""
+    for image in range(len(keys)):
+        start, n = bounds[image], bounds[image + 1] - bounds[image]
+        x0 = left = right = points[start, 0]
+        y0 = bottom = top = points[start, 1]
+        sx = sy = sxx = syy = sxy = 0.0
+        for i in range(start, start + n):
+            x, y = points[i, 0], points[i, 1]
+            left, right = x if x < left else left, x if x > right else right
+            bottom, top = y if y < bottom else bottom, y if y > top else top
+            x, y = x - x0, y - y0
+            sx, sy, sxx, syy, sxy = sx + x, sy + y, sxx + x * x, syy + y * y, sxy + x * y
+        windows[image, 0], windows[image, 1], windows[image, 2], windows[image, 3] = left, right, bottom, top
+        sxx, syy, sxy = sxx - sx * sx / n, syy - sy * sy / n, sxy - sx * sy / n
+        rounding = precision * (abs(x0) + abs(y0)) / 4
+        flat[image] = sxx * syy - sxy * sxy <= (sxx + syy) * (_FLAT * (sxx + syy) + n * rounding * rounding)
+
+        third_x, third_y = (right - left) / 3, (top - bottom) / 3
+        west = east = south = north = -(n // _OUTER)
+        for i in range(n):
+            x, y = points[start + i, 0] - left, points[start + i, 1] - bottom
+            west, east = west + (x < third_x), east + (x > 2 * third_x)
+            south, north = south + (y < third_y), north + (y > 2 * third_y)
+            # x breaks ties in y, which are the rule where positions are whole pixels.
+            keys[image, i] = y + x * 1e-12
+        lopsided[image] = (west <= 0) | (east <= 0) | (south <= 0) | (north <= 0)
+        for i in range(n, keys.shape[1]):
+            keys[image, i] = np.inf
 
 
 @kernel
-def _place(points: np.ndarray, order: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
-    for i in range(len(order)):
-        x[i], y[i] = points[order[i], 0], points[order[i], 1]
+def _place(
+    points: np.ndarray, bounds: np.ndarray, order: np.ndarray, x: np.ndarray, y: np.ndarray, rows: np.ndarray
+) -> None:
+    for image in range(len(order)):
+        start, n = bounds[image], bounds[image + 1] - bounds[image]
+        for i in range(n):
+            source = start + order[image, i]
+            x[start + i], y[start + i], order[image, i] = points[source, 0], points[source, 1], rows[source]
+        for i in range(n):
+            rows[start + i] = order[image, i]
 
 
 def cell_spacing(images: Images) -> float:
@@ -177,23 +208,18 @@ def default_reach(images: Images, spacing: float, *, given_windows: bool) -> flo
     Stray cells far from the tissue don't count towards its extent, and gaps in the tissue can't stretch
     the result beyond 64 times the `spacing` of cells.
     """
-    reaches = []
-    for index, (start, stop) in enumerate(pairwise(images.starts.tolist())):
-        if images.flat[index]:
-            continue
-        left, right, bottom, top = images.windows[index].tolist()
-        width, height = right - left, top - bottom
-        if not given_windows:
-            width = _extent(images.x[start:stop], left, right)
-            height = _extent(images.y[start:stop], bottom, top)
-        reaches.append(min(width / 4, height / 4, (1000 * width * height / (np.pi * (stop - start))) ** 0.5))
-    return min(float(np.median(reaches)), 64 * spacing)
+    sides = images.windows[:, 1::2] - images.windows[:, ::2]
+    for index in () if given_windows else np.flatnonzero(images.lopsided & ~images.flat):
+        cells, (left, right, bottom, top) = images.cells(index), images.windows[index]
+        sides[index] = _extent(images.x[cells], left, right), _extent(images.y[cells], bottom, top)
+    radii = np.sqrt(1000 * sides.prod(axis=1) / (np.pi * np.diff(images.starts)))
+    return min(float(np.median(np.minimum(sides.min(axis=1) / 4, radii)[~images.flat])), 64 * spacing)
 
 
 def _extent(values: np.ndarray, low: float, high: float) -> float:
     """Return the range of the values, without those far outside their central nine tenths."""
     sample = np.sort(values[:: len(values) // 1024 + 1])
-    first, last = sample[len(sample) // 20], sample[-1 - len(sample) // 20]
+    first, last = sample[len(sample) // _OUTER], sample[-1 - len(sample) // _OUTER]
     floor, ceiling = 2 * first - last, 2 * last - first
     if first == last or (floor <= low and high <= ceiling):
         return high - low

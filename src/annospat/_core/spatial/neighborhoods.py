@@ -28,6 +28,8 @@ _ISOTROPIC, _TRANSLATE = 0, 1
 _LANES = 16
 _ONE = np.float32(1)
 
+Gathered = tuple[int, bool, bool, np.float32, np.float32]
+
 
 class Layout(NamedTuple):
     """A tile in the order of strips, with the buffers to search it."""
@@ -35,9 +37,9 @@ class Layout(NamedTuple):
     x: np.ndarray
     y: np.ndarray
     strips: np.ndarray  # where each strip starts
-    floors: np.ndarray  # per strip, its lowest y
-    blocks: np.ndarray  # per block of own cells: start, stop, strip
-    window: np.ndarray
+    floors: np.ndarray  # per strip, its lowest y; an empty strip at infinity ends each image
+    blocks: np.ndarray  # per block of own cells: start, stop, strip, image
+    windows: np.ndarray
     reach: float
     n_bins: int
     correction: int
@@ -58,20 +60,21 @@ class Search:
     def arrange(self, tile: Tile) -> tuple[Layout, np.ndarray]:
         """Return the tile's layout, and per cell of it the place in the tile."""
         side = min(max(4.5 * self.spacing, self.reach / 32), self.reach)
-        n = len(tile.x)
-        strips, floors, keys = np.empty(n + 1, np.int64), np.empty(n), np.empty(n)
-        n_strips = _cut_strips(tile.x, tile.y, tile.n_own, tile.window, side, strips, floors, keys)
+        n, sizes, windows = len(tile.x), np.diff(tile.starts), np.array(tile.windows)
+        most, starts = n + len(sizes), np.array(tile.starts)
+        strips, floors, keys = np.empty(most + 1, np.int64), np.empty(most), np.empty(n)
+        n_strips = _cut_strips(tile.x, tile.y, starts, windows, side, strips, floors, keys)
         order = np.argsort(keys)
-        x, blocks = tile.x.take(order), np.empty((tile.n_own, 3), np.int64)
-        n_blocks = _cut_blocks(x, tile.n_own, strips, 1.3 * side, blocks)
-        room = (n // _LANES + 2 | 1) * _LANES
+        x, y, blocks = np.empty(n), np.empty(n), np.empty((starts[-1], 4), np.int64)
+        n_blocks = _cut_blocks(tile.x, tile.y, order, starts, strips, 1.3 * side, x, y, blocks)
+        room = ((sizes.max() + n - starts[-1]) // _LANES + 2 | 1) * _LANES
         layout = Layout(
             x,
-            tile.y.take(order),
+            y,
             strips[: n_strips + 1],
             floors[:n_strips],
             blocks[:n_blocks],
-            np.array(tile.window),
+            windows,
             float(self.reach),
             self.n_bins,
             CORRECTIONS.index(self.correction),
@@ -86,42 +89,61 @@ class Search:
 def _cut_strips(
     x: np.ndarray,
     y: np.ndarray,
-    n_own: int,
-    window: np.ndarray,
+    starts: np.ndarray,
+    windows: np.ndarray,
     side: float,
     strips: np.ndarray,
     floors: np.ndarray,
     keys: np.ndarray,
 ) -> int:
     count = 0
-    scale = 0.5 / (window[1] - window[0])
-    for i in range(len(x)):
-        if i == 0 or i == n_own or y[i] > floors[count - 1] + side:
-            strips[count], floors[count] = i, y[i]
-            count += 1
-        keys[i] = count + (x[i] - window[0]) * scale
+    for image in range(len(windows)):
+        start, own = starts[image], starts[image + 1]
+        stop = own if image + 1 < len(windows) else len(x)
+        scale = 0.5 / (windows[image, 1] - windows[image, 0])
+        for i in range(start, stop):
+            if (i == start) | (i == own) or y[i] > floors[count - 1] + side:
+                strips[count], floors[count] = i, y[i]
+                count += 1
+            keys[i] = count + (x[i] - windows[image, 0]) * scale
+        strips[count], floors[count] = stop, np.inf
+        count += 1
     strips[count] = len(x)
     return count
 
 
 @kernel
-def _cut_blocks(x: np.ndarray, n_own: int, strips: np.ndarray, side: float, blocks: np.ndarray) -> int:
-    count = strip = start = 0
-    for i in range(1, n_own + 1):
+def _cut_blocks(
+    tile_x: np.ndarray,
+    tile_y: np.ndarray,
+    order: np.ndarray,
+    starts: np.ndarray,
+    strips: np.ndarray,
+    side: float,
+    x: np.ndarray,
+    y: np.ndarray,
+    blocks: np.ndarray,
+) -> int:
+    for i in range(len(order)):
+        x[i], y[i] = tile_x[order[i]], tile_y[order[i]]
+    count = strip = start = image = 0
+    for i in range(1, starts[-1] + 1):
         if i == strips[strip + 1] or i - start == _BLOCK_CELLS or x[i] > x[start] + side:
-            blocks[count, 0], blocks[count, 1], blocks[count, 2] = start, i, strip
+            blocks[count, 0], blocks[count, 1], blocks[count, 2], blocks[count, 3] = start, i, strip, image
             count, start = count + 1, i
-            strip += i == strips[strip + 1]
+            ends_image = i == starts[image + 1]
+            strip, image = strip + (i == strips[strip + 1]) + ends_image, image + ends_image
     return count
 
 
 @part
-def gather(layout: Layout, block: int) -> tuple[int, bool, bool]:
+def gather(layout: Layout, block: int) -> Gathered:
     """Copy a block's cells, then the later ones in its reach, into the buffer.
 
-    Returns their number, and for x and y whether any of them is within reach of the window's edge.
+    Returns their number; for x and y, whether any is within reach of the window's edge; and its size.
     """
-    x, y, strips, floors, window = layout.x, layout.y, layout.strips, layout.floors, layout.window
+    x, y, strips, floors = layout.x, layout.y, layout.strips, layout.floors
+    window = layout.windows[layout.blocks[block, 3]]
     floats, cells = layout.floats, layout.integers[CELL]
     start, stop, strip = layout.blocks[block, 0], layout.blocks[block, 1], layout.blocks[block, 2]
     left, right, top = x[start], x[stop - 1], y[start]
@@ -155,7 +177,7 @@ def gather(layout: Layout, block: int) -> tuple[int, bool, bool]:
         edge_y = yj - y_min if yj - y_min < y_max - yj else y_max - yj
         floats[EDGE_X, k], floats[EDGE_Y, k] = edge_x, edge_y
         near_x, near_y = near_x | (edge_x < reach), near_y | (edge_y < reach)
-    return count, near_x, near_y
+    return count, near_x, near_y, np.float32(x_max - x_min), np.float32(y_max - y_min)
 
 
 @formula
@@ -167,11 +189,11 @@ def _share(
 
 
 @part
-def weigh(layout: Layout, center: int, gathered: tuple[int, bool, bool]) -> None:
+def weigh(layout: Layout, center: int, gathered: Gathered) -> int:
     """Fill in `BIN` and `weights` for the pairs of the buffer's cell `center` with those after it.
 
     A pair has four weights: its edge weight as seen from the centre, shared between the node below its
-    distance and the one above, then the same as seen from the other cell.
+    distance and the one above, then the same as seen from the other cell. Returns a lower bound of the bins.
     """
     floats, bins, n_bins, weights = (
         layout.floats,
@@ -181,10 +203,11 @@ def weigh(layout: Layout, center: int, gathered: tuple[int, bool, bool]) -> None
     )
     xs, ys, distances, fractions = floats[X], floats[Y], floats[DISTANCE], floats[FRACTION]
     edges_x, edges_y = floats[EDGE_X], floats[EDGE_Y]
-    count, near_x, near_y = gathered
+    count, near_x, near_y, width, height = gathered
     count = (count + _LANES - 1) // _LANES * _LANES
     x, y, edge_x, edge_y = xs[center], ys[center], edges_x[center], edges_y[center]
     square, scale = np.float32(layout.reach * layout.reach), np.float32(n_bins * (1 - 1e-6) / layout.reach)
+    least = n_bins
     for k in range(count):
         dx, dy = xs[k] - x, ys[k] - y
         d2 = dx * dx + dy * dy
@@ -192,9 +215,9 @@ def weigh(layout: Layout, center: int, gathered: tuple[int, bool, bool]) -> None
         place = distance * scale if d2 <= square else np.float32(n_bins + (np.int32(k) & (SPARE_BINS - 1)))
         whole = np.int32(place)
         bins[k], fractions[k] = whole, place - np.float32(whole)
+        later = whole if np.int32(k) > np.int32(center) else n_bins
+        least = later if later < least else least
 
-    width = np.float32(layout.window[1] - layout.window[0])
-    height = np.float32(layout.window[3] - layout.window[2])
     if layout.correction == _TRANSLATE:
         for k in range(count):
             weight = inverse_share((width - abs(xs[k] - x)) * (height - abs(ys[k] - y)) / (width * height))
@@ -217,3 +240,4 @@ def weigh(layout: Layout, center: int, gathered: tuple[int, bool, bool]) -> None
         edge = edges[center]
         for k in range(count):
             _share(weights, k, fractions[k], by_edge(edge, distances[k]), by_edge(edges[k], distances[k]))
+    return least

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from .compiled import kernel
+from .compiled import formula, kernel, part
 from .neighborhoods import BIN, CELL, SPARE_BINS, Layout, gather, weigh
 
 _ONE = np.float32(1)
@@ -21,7 +21,7 @@ _RUN_PAIRS = 1 << 22  # single precision holds the sums of this many pairs to be
 
 @intrinsic
 def _add_four(typing: Any, target: Any, at: Any, source: Any, start: Any, scale: Any) -> Any:
-    """Do `target[at : at + 4] += scale * source[start : start + 4]` as vectors, which numba would not."""
+    """Do `target.flat[at : at + 4] += scale * source[start : start + 4]` as vectors; numba would not."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         four = ir.VectorType(ir.FloatType(), 4)
@@ -40,67 +40,67 @@ def _add_four(typing: Any, target: Any, at: Any, source: Any, start: Any, scale:
 
 
 def pair_sums(
-    layout: Layout, labels: np.ndarray, n_labels: int, numbers: np.ndarray
+    layout: Layout, labels: np.ndarray, n_labels: int, numbers: np.ndarray, enough: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return columns x columns x nodes of the sums over ordered pairs, and the unordered pairs per bin.
+    """Return images x columns x columns x nodes of sums over ordered pairs, and the unordered pairs per bin.
 
-    The columns are the labels, then those of `numbers`, which is cells x numeric marks.
+    The columns are the labels, then those of `numbers`, which is cells x numeric marks. Where all bins from
+    some distance on have `enough` pairs, only the first of those is counted to the end.
     """
-    n_bins, n_columns = layout.n_bins, n_labels + numbers.shape[1]
-    sums = np.zeros((n_columns, n_columns, n_bins + 1))
-    counts = np.zeros(n_bins + SPARE_BINS, np.int64)
+    n_images, n_bins, n_columns = len(layout.windows), layout.n_bins, n_labels + numbers.shape[1]
+    sums = np.zeros((n_images, n_columns, n_columns, n_bins + 1), np.float32)
+    counts = np.zeros((n_images, n_bins + SPARE_BINS), np.int64)
     table = np.zeros((n_columns, n_columns, n_bins + SPARE_BINS, 4), np.float32)
-    row_size = table[0, 0].size
+    row_size, run = table[0, 0].size, _RUN_PAIRS + table.size
     offsets = labels.astype(np.uint32) * np.uint32(row_size)
-    block = 0
-    while block < len(layout.blocks):
-        stop = _count_types(layout, block, offsets, n_columns, table.ravel(), counts, np.empty_like(offsets))
-        if numbers.size:
-            _count_numbers(
-                layout,
-                block,
-                stop,
-                offsets,
-                numbers,
-                table.reshape(n_columns, -1),
-                np.empty(row_size, np.float32),
-            )
-        _fold(table, sums)
-        block = stop
-    return sums, counts[:n_bins]
+    _count_types(layout, offsets, run, enough, table, sums, counts, np.empty_like(offsets))
+    if numbers.size:
+        rows = table.reshape(n_columns, -1)
+        _count_numbers(layout, offsets, run, numbers, table, rows, sums, np.empty(row_size, np.float32))
+    return sums, counts[:, :n_bins]
+
+
+@formula
+def _ends_image(blocks: np.ndarray, block: int) -> bool:
+    return bool(block + 1 == len(blocks) or blocks[block + 1, 3] != blocks[block, 3])
 
 
 @kernel
 def _count_types(
     layout: Layout,
-    block: int,
     offsets: np.ndarray,
-    n_columns: int,
+    run: int,
+    enough: int,
     table: np.ndarray,
+    sums: np.ndarray,
     counts: np.ndarray,
     near: np.ndarray,
-) -> int:
-    """Add pairs to the table, from `block` on until it is time to empty it; return the next block."""
+) -> None:
+    """Add the pairs of labels to the sums, by way of the table, which is emptied after `run` pairs."""
     cells, bins, weights = layout.integers[CELL], layout.integers[BIN], layout.weights
-    done = 0
-    while block < len(layout.blocks) and done < _RUN_PAIRS + len(table):
-        gathered = gather(layout, block)
-        count = gathered[0]
+    done, full = 0, layout.n_bins
+    for block in range(len(layout.blocks)):
+        gathered, image = gather(layout, block), layout.blocks[block, 3]
+        count, counted = gathered[0], counts[image]
         for k in range(count):
             near[k] = offsets[cells[k]]
+        while full > 0 and counted[full - 1] >= enough:
+            full -= 1
+        limit = full + (full < layout.n_bins)
         for center in range(layout.blocks[block, 1] - layout.blocks[block, 0]):
-            weigh(layout, center, gathered)
-            row = table[near[center] * n_columns :]
+            if weigh(layout, center, gathered) < limit:
+                for k in range(np.uint64(center + 1), np.uint64(count)):
+                    counted[bins[k]] += 1
+            row = np.uint64(near[center]) * np.uint64(len(table))
             for k in range(np.uint64(center + 1), np.uint64(count)):
-                node = bins[k]
-                _add_four(row, near[k] + np.uint64(4) * node, weights, np.uint64(4) * k, _ONE)
-                counts[node] += 1
+                _add_four(table, row + near[k] + np.uint64(4) * bins[k], weights, np.uint64(4) * k, _ONE)
             done += count
-        block += 1
-    return block
+        if _ends_image(layout.blocks, block) or done > run:
+            _fold(table, sums[image])
+            done, full = 0, layout.n_bins
 
 
-@kernel
+@part
 def _fold(table: np.ndarray, sums: np.ndarray) -> None:
     """Empty the table of unordered pairs into the sums over ordered ones."""
     for a in range(len(sums)):
@@ -119,25 +119,26 @@ def _fold(table: np.ndarray, sums: np.ndarray) -> None:
 @kernel
 def _count_numbers(
     layout: Layout,
-    start: int,
-    stop: int,
     offsets: np.ndarray,
+    run: int,
     numbers: np.ndarray,
     table: np.ndarray,
+    rows: np.ndarray,
+    sums: np.ndarray,
     around: np.ndarray,
 ) -> None:
-    """Add the products that have a numeric mark, for the blocks from `start` to `stop`."""
+    """Add the products that have a numeric mark. `rows` is the table with its later axes joined."""
     cells, bins, weights = layout.integers[CELL], layout.integers[BIN], layout.weights
     size, n_numeric = len(around), numbers.shape[1]
-    n_labels = len(table) - n_numeric
-    for block in range(start, stop):
+    n_labels, done = len(table) - n_numeric, 0
+    for block in range(len(layout.blocks)):
         gathered = gather(layout, block)
         for center in range(layout.blocks[block, 1] - layout.blocks[block, 0]):
             weigh(layout, center, gathered)
             own = numbers[cells[center]]
             for mark in range(n_numeric):
                 # The centre's number with the others' labels, and the others' numbers by distance.
-                row, value = table[n_labels + mark], own[mark]
+                row, value = rows[n_labels + mark], own[mark]
                 around[:] = 0
                 for k in range(np.uint64(center + 1), np.uint64(gathered[0])):
                     cell, at, source = cells[k], np.uint64(4) * bins[k], np.uint64(4) * k
@@ -147,8 +148,12 @@ def _count_numbers(
                 for other in range(-1, n_numeric):
                     column = offsets[cells[center]] // size if other < 0 else n_labels + other
                     target, scale = (
-                        table[column, (n_labels + mark) * size :],
+                        rows[column, (n_labels + mark) * size :],
                         _ONE if other < 0 else own[other],
                     )
                     for place in range(size):
                         target[place] += scale * around[place]
+            done += gathered[0]
+        if _ends_image(layout.blocks, block) or done > run:
+            _fold(table, sums[layout.blocks[block, 3]])
+            done = 0

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -22,39 +22,65 @@ TILE_CELLS = (4096, 65_536)
 
 @dataclass(frozen=True)
 class Tile:
-    """A band of an image: `n_own` cells in ascending y, then those above that they can reach.
+    """Whole images, or a band of one: its own cells in ascending y, then those above that they can reach.
 
-    A pair belongs to the tile that owns its lower cell. `extra` is what the method asked to have sent along.
+    The cells that image `i` owns are `starts[i]:starts[i + 1]`, and a pair belongs to the tile that owns its
+    lower cell. `extra` is what the method asked to have sent along.
     """
 
     x: np.ndarray
     y: np.ndarray
-    n_own: int
-    window: np.ndarray
+    starts: np.ndarray
+    windows: np.ndarray
     extra: Any
 
 
 class Method(Protocol):
     """A statistic made from sums over pairs of cells. It travels to the workers, so it holds no cells."""
 
-    def count(self, tile: Tile) -> Sums:
-        """Return the tile's share of the sums."""
-
     @property
     def batch(self) -> int:
-        """How many images to finish at once. Threads take turns at Python, so small steps hold them up."""
+        """The most images in a tile. Threads take turns at Python, so small steps hold them up."""
 
-    def finish(self, images: list[Sums]) -> Iterable[Any]:
+    def count(self, tile: Tile) -> Sums:
+        """Return the tile's share of its images' sums."""
+
+    def finish(self, sums: Sums) -> Any:
         """Turn the sums of whole images into their results."""
 
 
-def _work(method: Method, tiles: list[Tile], whole: bool) -> Any:
-    if not whole:
-        return method.count(tiles[0])
-    results: list[Any] = []
-    for start in range(0, len(tiles), method.batch):
-        results += method.finish([method.count(tile) for tile in tiles[start : start + method.batch]])
-    return results
+class _Span(NamedTuple):
+    """The images of a tile, and the sorted cells that it owns."""
+
+    images: slice
+    cells: slice
+    whole: bool
+
+
+def _plan(images: Images, most: int, reach: float) -> Iterator[list[_Span]]:
+    """Yield the tiles of each task."""
+    starts = images.starts
+    # Enough tasks to keep workers busy, each long enough to outweigh clearing and adding its tables.
+    size = int(np.clip(len(images.x) // 32, *TILE_CELLS))
+    for batch in batches(starts, size):
+        start, stop = int(starts[batch.start]), int(starts[batch.stop])
+        if stop - start <= size:
+            usable = np.diff(~images.flat[batch], prepend=False, append=False)
+            yield [
+                _Span(slice(first, last), slice(starts[first], starts[last]), whole=True)
+                for low, high in (np.flatnonzero(usable) + batch.start).reshape(-1, 2).tolist()
+                for first, last in pairwise([*range(low, high, most), high])
+            ]
+        elif not images.flat[batch.start]:
+            # The topmost cells have few above them, so the last band gets more cells for the same work.
+            y, bands = images.y[start:stop], -((start - stop) // size)
+            spared = min(len(y) - int(np.searchsorted(y, y[-1] - 0.4 * reach)), len(y) // bands // 2)
+            cuts = [start + (len(y) - spared) * band // bands for band in range(bands)]
+            yield from ([_Span(batch, slice(*cut), whole=False)] for cut in pairwise([*cuts, stop]))
+
+
+def _work(method: Method, tiles: list[Tile], whole: bool) -> list[Any]:
+    return [method.finish(method.count(tile)) if whole else method.count(tile) for tile in tiles]
 
 
 def over_images(
@@ -66,47 +92,36 @@ def over_images(
     n_jobs: int | None,
     client: Client | None,
     description: str,
-) -> Iterator[tuple[int, Any]]:
-    """Yield the index and result of each image that has area. Tiles don't depend on the workers.
+) -> Iterator[tuple[slice, Any]]:
+    """Yield runs of the images that have area, with their results. Tiles don't depend on the workers.
 
-    `extras` gives what a tile carries beside positions, from the image and the slice of sorted cells.
+    `extras` gives what a tile carries beside positions, from its first image and its slice of sorted cells.
     """
-    # Enough tasks to keep workers busy, each long enough to outweigh clearing and adding its tables.
-    size = int(np.clip(len(images.x) // 32, *TILE_CELLS))
-    plan: list[list[tuple[int, int, int]]] = []
-    for batch in batches(images.starts, size):
-        spans = [(i, int(images.starts[i]), int(images.starts[i + 1])) for i in batch if not images.flat[i]]
-        if len(spans) == 1:
-            image, start, stop = spans[0]
-            cuts = np.linspace(start, stop, -((start - stop) // size) + 1).astype(int).tolist()
-            plan.extend([(image, *cut)] for cut in pairwise(cuts))
-        elif spans:
-            plan.append(spans)
 
-    def tile(image: int, start: int, stop: int) -> Tile:
-        cells = images.cells(image)
-        above = np.searchsorted(images.y[stop : cells.stop], images.y[stop - 1] + reach * 1.001, "right")
+    def tile(span: _Span) -> Tile:
+        start, stop = span.cells.start, span.cells.stop
+        starts = images.starts[span.images.start : span.images.stop + 1]
+        above = np.searchsorted(images.y[stop : starts[-1]], images.y[stop - 1] + reach * 1.001, "right")
         part = slice(start, stop + int(above))
         return Tile(
             images.x[part],
             images.y[part],
-            stop - start,
-            images.windows[image],
-            extras(image, part),
+            starts - start if span.whole else np.array([0, stop - start]),
+            images.windows[span.images],
+            extras(span.images.start, part),
         )
 
-    def is_whole(spans: list[tuple[int, int, int]]) -> bool:
-        return slice(*spans[0][1:]) == images.cells(spans[0][0])
-
-    tasks = ((method, [tile(*span) for span in spans], is_whole(spans)) for spans in plan)
-    results = spread(_work, tasks, n_jobs=n_jobs, client=client, total=len(plan), description=description)
+    plan = [spans for spans in _plan(images, method.batch, reach) if spans]
+    tasks = ((method, [tile(span) for span in spans], spans[0].whole) for spans in plan)
     sums: Sums = ()
-    for spans, result in zip(plan, results, strict=True):
-        image, _, stop = spans[0]
-        if is_whole(spans):
-            yield from zip([span[0] for span in spans], result, strict=True)
-            continue
-        sums = tuple(map(np.add, sums, result)) if sums else result
-        if stop == images.starts[image + 1]:
-            yield from zip([image], method.finish([sums]), strict=True)
-            sums = ()
+    for index, results in enumerate(
+        spread(_work, tasks, n_jobs=n_jobs, client=client, total=len(plan), description=description)
+    ):
+        for span, result in zip(plan[index], results, strict=True):
+            if span.whole:
+                yield span.images, result
+                continue
+            sums = tuple(map(np.add, sums, result)) if sums else result
+            if span.cells.stop == images.starts[span.images.stop]:
+                yield span.images, method.finish(sums)
+                sums = ()
