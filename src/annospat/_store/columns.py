@@ -15,25 +15,42 @@ if TYPE_CHECKING:
 
 
 def column(adata: AnnData, key: str) -> pd.Series:
-    """Return `obs[key]`, in memory also where `obs` is lazy."""
+    """Return `obs[key]`. Where `obs` is lazy the column is loaded, and indexed by number, not by name."""
     if key not in adata.obs.columns:
         raise not_among(key, list(adata.obs.columns), "a column of obs")
     values = adata.obs[key]
-    return values if isinstance(values, pd.Series) else pd.Series(adata.obs[[key]].to_memory()[key])
+    if isinstance(values, pd.Series):
+        return values
+    # The bare variable has no coordinates, which would bring in the name of every cell.
+    loaded = values.variable.compute().data
+    return pd.Series(loaded, name=key, dtype="string" if values.attrs.get("is_nullable_string") else None)
 
 
 def categorical(adata: AnnData, key: str, *, allow_missing: bool = False) -> pd.Categorical:
     """Return `obs[key]` with text categories, in their order, and none that is unused."""
-    values = pd.Categorical(column(adata, key))
-    counts = np.bincount(values.codes + 1, minlength=len(values.categories) + 1)
-    if counts[0] and not allow_missing:
+    values = text_categories(column(adata, key))
+    if not allow_missing and (missing := np.count_nonzero(values.codes < 0)):
         raise ValueError(
-            f"obs[{key!r}] has no value for {counts[0]:,} of {len(values):,} cells. "
+            f"obs[{key!r}] has no value for {missing:,} of {len(values):,} cells. "
             "Fill them in, or drop those cells."
         )
-    if not counts[1:].all():
-        values = values.set_categories(values.categories[counts[1:] > 0])
-    return values.rename_categories([str(name) for name in values.categories]).as_unordered()
+    return values
+
+
+def text_categories(series: pd.Series) -> pd.Categorical:
+    """Return a column as `categorical` does. Values that read alike, such as 1 and "1", are one category."""
+    values = series.array if isinstance(series.dtype, pd.CategoricalDtype) else pd.Categorical(series)
+    codes, categories = values.codes, values.categories.tolist()
+    used = np.zeros(len(categories) + 1, bool)
+    for start in range(0, len(codes), 1 << 16):
+        used[codes[start : start + (1 << 16)].astype(np.intp)] = True
+    texts = [str(name) if is_used else None for name, is_used in zip(categories, used.tolist(), strict=False)]
+    names = [text for text in dict.fromkeys(texts) if text is not None]
+    if names == categories and not values.ordered:
+        return values.copy()
+    number: dict[str | None, int] = {name: index for index, name in enumerate(names)}
+    recoded = np.array([*(number.get(text, -1) for text in texts), -1], codes.dtype)
+    return pd.Categorical.from_codes(recoded[codes], pd.Index(names, dtype=str), validate=False)
 
 
 def write_columns(adata: AnnData, columns: Mapping[str, Any], drop: Sequence[str] = ()) -> None:

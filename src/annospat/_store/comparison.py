@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._core.messages import warn
+from .._core.messages import listing, warn
 from .tissue import Origin, read_result, write_result
 
 if TYPE_CHECKING:
@@ -105,9 +105,27 @@ def write_comparison(adata: AnnData, key: str, comparison: StoredComparison) -> 
 def read_comparison(adata: AnnData, key: str = "compare") -> StoredComparison:
     """Return a comparison. Unlike results per image, it doesn't follow a subset."""
     stored = read_result(adata, key, "compare", StoredComparison)
+    _check_cohort(adata, key, stored)
     if len(stored.origin.images) < stored.n_images:
         warn(
             f"uns[{key!r}] compares {stored.n_images:,} images, and only {len(stored.origin.images):,} of "
             "them remain. Run annospat.tl.compare again to compare those."
         )
     return stored
+
+
+def _check_cohort(adata: AnnData, key: str, stored: StoredComparison) -> None:
+    """Refuse a comparison whose images have since gone to other groups or patients."""
+    settings, unit = stored.settings, stored.per_image.unit
+    for name, before in (
+        (settings.groupby, np.array(stored.groups)[stored.patients.group[unit]]),
+        (settings.sample_key, np.array(stored.patients.sample)[unit]),
+    ):
+        if name not in adata.obs.columns:
+            continue
+        now = stored.origin.image_groups(adata, name)
+        if len(changed := now.index[now.to_numpy(str) != before]):
+            raise ValueError(
+                f"uns[{key!r}] is out of date: obs[{name!r}] has changed in {listing(changed)}. "
+                "Run annospat.tl.compare again."
+            )

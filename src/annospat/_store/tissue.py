@@ -12,7 +12,7 @@ import pandas as pd
 
 from .._core.messages import listing, not_among
 from .._core.spatial.fingerprints import fingerprints
-from .columns import categorical, column, positions, unit
+from .columns import categorical, column, positions, text_categories, unit
 from .fields import check_version, from_entry, to_entry
 
 if TYPE_CHECKING:
@@ -62,7 +62,8 @@ class Origin:
 
     def image_groups(self, adata: AnnData, key: str) -> pd.Series:
         """Like `image_values`, always with categories that are text."""
-        return self.image_values(adata, key).astype("category").cat.rename_categories(str)
+        values = self.image_values(adata, key)
+        return pd.Series(text_categories(values), values.index, name=key)
 
     def remaining(self, adata: AnnData, key: str, call: str) -> np.ndarray:
         """Return the indices of the images that `adata` still has; refuse it if their cells have changed."""
@@ -88,7 +89,7 @@ def _image_codes(adata: AnnData, library_key: str | None) -> tuple[tuple[str, ..
     if library_key is None:
         return (ONE_IMAGE,), np.zeros(adata.n_obs, np.int8)
     images = categorical(adata, library_key)
-    return tuple(images.categories), images.codes
+    return tuple(images.categories.tolist()), images.codes
 
 
 @dataclass(frozen=True)
@@ -113,15 +114,15 @@ class Tissue:
         label = np.zeros(adata.n_obs, np.int8)
         if cluster_key is not None:
             types = categorical(adata, cluster_key, allow_missing=True)
-            labels, label = (
-                tuple(types.categories),
-                np.where(types.codes < 0, len(types.categories), types.codes),
-            )
+            labels, label = tuple(types.categories.tolist()), types.codes.copy()
+            label[label < 0] = len(labels)
         xy = (
             positions(adata, spatial_key) if spatial_key else np.broadcast_to(np.float32(0), (adata.n_obs, 2))
         )
         digests = b"".join(hashlib.blake2b(name.encode(), digest_size=8).digest() for name in labels)
-        prints = fingerprints(xy, image, len(images), label, np.frombuffer(digests + bytes(8), "<u8"))
+        # No salt is 0, or a cell without a label at the origin would leave no trace.
+        salts = np.frombuffer(digests + b"no label", "<u8")
+        prints = fingerprints(xy, image, len(images), label, salts)
         origin = Origin(cluster_key or "", library_key or "", spatial_key or "", unit(adata), images, prints)
         return cls(origin, image, labels, label, xy)
 

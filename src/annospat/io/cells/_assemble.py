@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from anndata import AnnData
+from anndata import AnnData, settings
 
 from ..._core.messages import listing, warn
 from ..._store.columns import write_unit
@@ -19,6 +21,8 @@ from ._obs import joined, storable, typed
 from ._options import Options
 from ._part import ROW_NAMES, Part
 from ._sidecars import read_with_sidecars
+
+_SETTINGS_LOCK = threading.Lock()
 
 
 def read_tables(paths: Sequence[Path], options: Options) -> tuple[AnnData, Source]:
@@ -58,7 +62,8 @@ def read_tables(paths: Sequence[Path], options: Options) -> tuple[AnnData, Sourc
     obs = with_image(obs, image, image_columns)
     obs.index = _cell_names(obs)
 
-    adata = AnnData(_intensities(parts), obs=obs, var=pd.DataFrame(index=pd.Index(first.markers, dtype=str)))
+    var = pd.DataFrame(index=pd.Index(first.markers, dtype=str))
+    adata = with_names_unchecked(_intensities(parts), obs=obs, var=var)
     if first.xy is not None:
         adata.obsm["spatial"] = np.concatenate([part.xy for part in parts]) if len(parts) > 1 else first.xy
         if first.unit:
@@ -75,6 +80,12 @@ def read_tables(paths: Sequence[Path], options: Options) -> tuple[AnnData, Sourc
         id_columns=tuple(id_columns),
     )
     return adata, source
+
+
+def with_names_unchecked(matrix: Any, **parts: Any) -> AnnData:
+    """Return an AnnData without the search for doubled names, which takes 100 bytes and 160 ns a cell."""
+    with _SETTINGS_LOCK, settings.override(check_uniqueness=False):
+        return AnnData(matrix, **parts)
 
 
 def with_image(obs: pd.DataFrame, image: pd.Categorical, used: Sequence[str]) -> pd.DataFrame:
@@ -165,6 +176,8 @@ def _cell_names(obs: pd.DataFrame) -> pd.Index:
 
 
 def _warn_of_hidden_images(ids: pd.Series, image: pd.Categorical, path: Path) -> None:
+    if ids.dtype.kind in "iu" and (np.diff(ids.to_numpy()) > 0).all():
+        return
     repeats = pd.DataFrame({"id": ids, "image": image}).duplicated()
     if repeats.mean() > 0.2:
         warn(

@@ -15,6 +15,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
@@ -149,7 +150,7 @@ class Delimited(Table):
         )
         # Arrow takes all that follows an unclosed quote mark in the last column as that field.
         if b'"' in data:
-            lines = data.count(b"\n") + (not data.endswith(b"\n"))
+            lines = _count(data, "\n") + (not data.endswith(b"\n"))
             if lines != table.num_rows:
                 raise pa.ArrowInvalid
         return [dict(zip(kinds, batch.columns, strict=True)) for batch in table.to_batches()]
@@ -167,4 +168,9 @@ class Delimited(Table):
 
 
 def _count_quotes(data: bytes) -> int:
-    return data.count(b'"') if b'"' in data else 0  # the search is many times faster than the count
+    return _count(data, '"') if b'"' in data else 0  # the search is faster still
+
+
+def _count(data: bytes, character: str) -> int:
+    """Count several times faster than `bytes.count`, and without holding up other threads."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..._core.messages import listing, warn
+from ..._store.columns import text_categories
 from ._delimited import OPENERS
 from ._obs import combined, from_codes
 from ._vocabulary import outer_columns
@@ -38,11 +39,11 @@ def name_images(
     if not columns:
         return files, []
     used = list(columns)
-    image = _as_text(obs[used[-1]])
+    image = text_categories(obs[used[-1]])
     for column in reversed(used[:-1]):
-        image = combined(_as_text(obs[column]), image, "{}_{}".format)
+        image = combined(text_categories(obs[column]), image, "{}_{}".format)
     for column in outer_columns(used[0], obs.columns) if guessed else ():
-        if (split := _split_by(_as_text(obs[column]), image)) is not None:
+        if (split := _split_by(text_categories(obs[column]), image)) is not None:
             image, used = split, [column, *used]
     if len(paths) > 1 and (split := _split_by(files, image)) is not None:
         # Numbers start anew in each file, but a name that comes again may be the same cells twice.
@@ -59,8 +60,3 @@ def _split_by(outer: pd.Categorical, image: pd.Categorical) -> pd.Categorical | 
     """Return the images named with `outer`, if some name is used under two of its values."""
     split = combined(outer, image, "{}_{}".format)
     return split if len(split.categories) > len(image.categories) else None
-
-
-def _as_text(column: pd.Series) -> pd.Categorical:
-    values = pd.Categorical(column).remove_unused_categories()
-    return values.rename_categories([str(name) for name in values.categories])

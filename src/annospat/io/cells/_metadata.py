@@ -34,7 +34,10 @@ def read_metadata(metadata: str | os.PathLike[str] | pd.DataFrame) -> tuple[list
     if not isinstance(metadata, pd.DataFrame):
         path = existing(metadata)
         return list(read_sheets(path, "the table of images").values()), path.name
-    frame = metadata if isinstance(metadata.index, pd.RangeIndex) else metadata.reset_index()
+    # Bare numbers are what is left of the rows' places; an index that doubles a column says nothing new.
+    index = metadata.index
+    unneeded = index.name in metadata.columns or (index.name is None and index.dtype.kind in "iu")
+    frame = metadata if unneeded else metadata.reset_index()
     rows = [frame.columns, *frame.itertuples(index=False)]
     texts = (["" if pd.isna(cell) else tidy(str(cell)) for cell in cells] for cells in rows)
     return [[Row(line, cells) for line, cells in enumerate(texts, 1)]], "The table of images"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +15,7 @@ from anndata import AnnData
 from ..._core.messages import listing, not_among
 from ..._store.source import Source
 from . import _vocabulary
-from ._assemble import check_same_panel, with_image
+from ._assemble import check_same_panel, with_image, with_names_unchecked
 from ._files import is_zarr
 from ._images import name_images
 from ._options import Options
@@ -26,7 +25,6 @@ STORE_FORMATS = ("h5ad", "zarr", "spatialdata")
 
 _POSITION_KEYS = ("spatial", "X_spatial", "xy", "coords")
 _LAZY_ROWS = 131_072
-_SETTINGS_LOCK = threading.Lock()
 
 
 def is_store(path: Path, format: str | None) -> bool:
@@ -118,9 +116,9 @@ def _read_zarr(path: Path, lazy: bool) -> AnnData:
         name: matrix(element) if _is_table_of_numbers(element) else anndata.io.read_elem(element)
         for name, element in per_cell.items()
     }
-    # Looking for doubled names would take 100 bytes a cell, more than all that is kept, for a warning.
-    with _SETTINGS_LOCK, anndata.settings.override(check_uniqueness=False):
-        return AnnData(matrix(group["X"]) if "X" in group else None, layers=layers, obsm=obsm, **small)
+    return with_names_unchecked(
+        matrix(group["X"]) if "X" in group else None, layers=layers, obsm=obsm, **small
+    )
 
 
 def _is_table_of_numbers(element: Any) -> bool:
