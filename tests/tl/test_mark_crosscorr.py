@@ -381,3 +381,21 @@ def test_calls_from_several_threads_agree():
         first, *others = pool.map(curves_of, copies)
     for other in others:
         np.testing.assert_array_equal(other.per_image.k, first.per_image.k)
+
+
+@undefined_is_fine
+@pytest.mark.parametrize("marks", [None, "size"])
+def test_small_images_that_share_a_tile_get_the_curves_that_they_get_alone(marks):
+    rng = np.random.default_rng(0)
+    sizes = [150, 1, 40, 300, 2, 2, 90, 200]
+    xy = np.vstack([rng.random((n, 2)) * rng.uniform(40, 120, 2) + rng.normal(0, 50, 2) for n in sizes])
+    images = np.repeat(list("abcdefgh"), sizes)
+    adata = cells(xy, rng.choice(list("ABC"), len(xy)), images, size=rng.random(len(xy)))
+    settings = {"marks": marks, "r_max": 25, "bandwidth": 1.5, "r_range": (5, 25), "n_steps": 17}
+    together = curves_of(adata[rng.permutation(len(xy))].copy(), **settings).per_image
+    for index in np.flatnonzero(np.array(sizes) > 2):
+        alone = curves_of(adata[images == "abcdefgh"[index]].copy(), **settings).per_image
+        assert np.isfinite(alone.k).any()
+        np.testing.assert_allclose(together.k[index], alone.k[0], rtol=1e-4, atol=1e-5)
+        np.testing.assert_array_equal(together.covered[index], alone.covered[0])
+    assert np.isnan(together.k[[1, 4, 5]]).all()

@@ -308,14 +308,18 @@ def cross_correlate(
         *_abundance(images, labels, numbers, marks),
     )
     curves.k[images.flat] = np.nan
-    for run, result in over_images(
+
+    def keep(run: slice, result: tuple[np.ndarray, ...]) -> None:
+        curves.k[run], curves.summaries[run], curves.covered[run], curves.bandwidth[run] = result
+
+    over_images(
         _CrossCorrelation(grid, marks),
         images,
         lambda _, cells: (labels[cells], numbers[cells]),
+        keep,
         grid.r_max,
         n_jobs=n_jobs,
         client=client,
         description="Curves",
-    ):
-        curves.k[run], curves.summaries[run], curves.covered[run], curves.bandwidth[run] = result
+    )
     return curves

@@ -220,10 +220,12 @@ def envelopes(
         return image, values[cells], ranks[cells.start - start : cells.stop - start], deck, defined[image]
 
     bounds, p = np.full((3, *defined.shape), np.nan, np.float32), np.full(len(images), np.nan)
-    method = _Envelope(grid, n_perms, alpha, seed)
-    wanted = images.without(defined.sum(axis=1) == 0)
-    for run, result in over_images(
-        method, wanted, extras, grid.r_max, n_jobs=n_jobs, client=client, description="Envelopes"
-    ):
+
+    def keep(run: slice, result: tuple[np.ndarray, float]) -> None:
         bounds[:, run.start], p[run] = result
+
+    method, wanted = _Envelope(grid, n_perms, alpha, seed), images.without(defined.sum(axis=1) == 0)
+    over_images(
+        method, wanted, extras, keep, grid.r_max, n_jobs=n_jobs, client=client, description="Envelopes"
+    )
     return Envelopes(bounds[0], bounds[1], bounds[2], p)

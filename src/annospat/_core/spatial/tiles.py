@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 Sums = tuple[np.ndarray, ...]
+Keep = Callable[[slice, Any], None]
 
 TILE_CELLS = (4096, 65_536)
 
@@ -79,21 +80,30 @@ def _plan(images: Images, most: int, reach: float) -> Iterator[list[_Span]]:
             yield from ([_Span(batch, slice(*cut), whole=False)] for cut in pairwise([*cuts, stop]))
 
 
-def _work(method: Method, tiles: list[Tile], whole: bool) -> list[Any]:
-    return [method.finish(method.count(tile)) if whole else method.count(tile) for tile in tiles]
+def _work(method: Method, spans: list[_Span], tiles: list[Tile], keep: Keep | None) -> list[Any]:
+    """Return a band's sums, or the results of whole images unless `keep` takes them."""
+    if not spans[0].whole:
+        return [method.count(tiles[0])]
+    results = (method.finish(method.count(tile)) for tile in tiles)
+    if keep is None:
+        return list(results)
+    for span, result in zip(spans, results, strict=True):
+        keep(span.images, result)
+    return []
 
 
 def over_images(
     method: Method,
     images: Images,
     extras: Callable[[int, slice], Any],
+    keep: Keep,
     reach: float,
     *,
     n_jobs: int | None,
     client: Client | None,
     description: str,
-) -> Iterator[tuple[slice, Any]]:
-    """Yield runs of the images that have area, with their results. Tiles don't depend on the workers.
+) -> None:
+    """Give `keep` each run of the images that have area, with its results. Tiles don't depend on the workers.
 
     `extras` gives what a tile carries beside positions, from its first image and its slice of sorted cells.
     """
@@ -112,16 +122,18 @@ def over_images(
         )
 
     plan = [spans for spans in _plan(images, method.batch, reach) if spans]
-    tasks = ((method, [tile(span) for span in spans], spans[0].whole) for spans in plan)
+    # Threads store their own results: first touching that memory can cost as much as counting the pairs.
+    at_once = keep if client is None else None
+    tasks = ((method, spans, [tile(span) for span in spans], at_once) for spans in plan)
     sums: Sums = ()
     for index, results in enumerate(
         spread(_work, tasks, n_jobs=n_jobs, client=client, total=len(plan), description=description)
     ):
-        for span, result in zip(plan[index], results, strict=True):
+        for span, result in zip(plan[index], results, strict=False):
             if span.whole:
-                yield span.images, result
+                keep(span.images, result)
                 continue
             sums = tuple(map(np.add, sums, result)) if sums else result
             if span.cells.stop == images.starts[span.images.stop]:
-                yield span.images, method.finish(sums)
+                keep(span.images, method.finish(sums))
                 sums = ()
