@@ -271,3 +271,21 @@ def test_real_data_sets_open_by_default(shared):
         assert list(adata.var_names) == list(markers)
         np.testing.assert_allclose(adata.X[:200], raw[markers].to_numpy(float), rtol=1e-6)
         assert ("spatial" in adata.obsm, "label" in adata.obs) == ("x" in raw, "label" in raw)
+
+
+def test_anndatas_that_differ_in_images_or_units_are_not_mixed_up(tmp_path):
+    def read(first, second, units=("µm", "µm")):
+        for name, obs, unit in zip("ab", (first, second), units, strict=True):
+            anndata.AnnData(
+                np.ones((2, 1), np.float32),
+                pd.DataFrame(obs, index=["0", "1"]),
+                obsm={"spatial": np.eye(2)},
+                uns={"spatial_unit": unit},
+            ).write_h5ad(tmp_path / f"{name}.h5ad")
+        return asp.read(tmp_path)
+
+    assert read({"image": ["p", "q"]}, {"ROI": ["r", "s"]}).obs["image"].tolist() == list("pqrs")
+    with pytest.raises(ValueError, match=r"b\.h5ad has a column for the image, but a\.h5ad has not"):
+        read({}, {"image": ["r", "s"]})
+    with pytest.raises(ValueError, match=r"in µm, but b\.h5ad in px"):
+        read({}, {}, ("µm", "px"))

@@ -11,6 +11,10 @@ TABLES = {
     "sheet": 'Cell type,Markers,Notes\nT cell,CD3+ CD20-,common\nNA,CD20,\nαβ,"TCRαβ, CD3",\n',
     "sheet without header": "T cell,CD3+ CD20-\nNA,CD20+\nαβ,TCRαβ+ CD3+\n",
     "sheet by sign": "type,positive,negative\nT cell,CD3,CD20\nNA,CD20,\nαβ,TCRαβ+ CD3+,\n",
+    "sheet by signed heading": "type,Markers (+),Markers (−)\nT cell,CD3,CD20\nNA,CD20,\nαβ,TCRαβ+ CD3+,\n",
+    "sheet by bare sign": "type,+,-\nT cell,CD3,CD20\nNA,CD20,\nαβ,TCRαβ+ CD3+,\n",
+    "sheet by other words": "type,markers,Not expressed\nT cell,CD3,CD20\nNA,CD20,\nαβ,TCRαβ+ CD3+,\n",
+    "sheet with a class": "class,cell type,marker\nL,T cell,CD3+ CD20-\nL,NA,CD20\nL,αβ,TCRαβ\nL,αβ,CD3\n",
     "sheet by row": "type,marker\nT cell,CD3\nT cell,CD20-\nNA,CD20\nαβ,TCRαβ\n,CD3\n",
     "sheet running on": "type,markers\nT cell,CD3,CD20-\nNA,CD20\nαβ,TCRαβ,CD3\n",
     "annospat": ",T cell,NA,αβ\n1,CD3,CD20,TCRαβ\n2,CD20-,,CD3\n",
@@ -178,3 +182,32 @@ def test_real_grids_give_the_signs_in_the_raw_file(shared):
         assert ours.where(raw.notna()).equals(
             raw.replace(negative, -1).astype(float).where(raw.notna()).astype(ours.where(raw.notna()).dtypes)
         )
+
+
+@pytest.mark.parametrize(
+    ("rows", "shared_markers"),
+    [
+        ("T,,CD3\nT,CD8 T,CD8\nT,CD4 T,CD4\nB,,CD20\n", ["CD3"]),
+        ("T,,CD3\n,CD8 T,CD8\n,CD4 T,CD4\nB,,CD20\n", ["CD3"]),
+        ("T,CD8 T,CD8\nT,CD4 T,CD4\nB,,CD20\n", []),
+        ("T,CD8 T,CD8\nT,CD4 T,CD4\nB,B,CD20\n", []),
+    ],
+)
+def test_a_column_of_subtypes_makes_subtypes(tmp_path, rows, shared_markers):
+    (tmp_path / "list.csv").write_text("Cell type,Subtype,Markers\n" + rows)
+    rules = asp.read_markers(tmp_path / "list.csv").match(["CD3", "CD4", "CD8", "CD20"])
+    assert rules.types == ("T", "CD8 T", "CD4 T", "B") and rules.parents.tolist() == [-1, 0, 0, -1]
+    has = len(shared_markers)
+    assert rules.signs.tolist() == [[has, 0, 0, 0], [has, 0, 1, 0], [has, 1, 0, 0], [0, 0, 0, 1]]
+
+
+def test_rows_of_different_types_are_never_merged(tmp_path):
+    (tmp_path / "list.csv").write_text("type,marker,parent\nT,CD3,\nB,CD20,\nMem,CD27,T\nMem,CD38,B\n")
+    with pytest.raises(ValueError, match="'Mem' twice"):
+        asp.read_markers(tmp_path / "list.csv")
+
+
+def test_a_column_of_markers_that_is_not_read_is_named(tmp_path):
+    (tmp_path / "list.csv").write_text("type,markers,Secondary markers\nT,CD3,CD5\nB,CD20,\n")
+    with pytest.warns(asp.AnnospatWarning, match="'Secondary markers' is not read"):
+        assert asp.read_markers(tmp_path / "list.csv").types == ("T", "B")

@@ -73,3 +73,15 @@ def test_slips_of_the_hand_warn(join, text, cause):
 
 def test_a_column_takes_the_spelling_that_was_asked_for(join):
     assert join(TABLE.replace("patient", "PATIENT"), obs="patient")["patient"].tolist() == ["1", "02", "1"]
+
+
+@pytest.mark.parametrize("index", [None, "moved", "doubled"])
+def test_a_data_frame_joins_whatever_its_index(tmp_path, index):
+    (tmp_path / "cells.csv").write_text("image,CD3\n2,0.5\n1,0.5\n")
+    table = pd.DataFrame({"image": [1, 2], "condition": ["early", "late"]}, index=[7, 1])
+    if index == "moved":
+        table = table.drop(columns="image").set_axis(pd.RangeIndex(1, 3, name="image"))
+    elif index == "doubled":
+        table = table.set_index("image", drop=False)
+    obs = asp.read(tmp_path / "cells.csv", metadata=table).obs
+    assert obs.to_dict("list") == {"image": ["2", "1"], "condition": ["late", "early"]}

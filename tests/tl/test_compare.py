@@ -298,3 +298,14 @@ def test_odd_names_survive_saving(tmp_path, suffix, numbered):
         pd.testing.assert_frame_equal(get(loaded), get(adata))
     pd.testing.assert_frame_equal(compare(loaded, test=test), table)
     assert len(compare(loaded, "Mono/Mac", "CK8/18", statistic="max")) == 1
+
+
+@pytest.mark.parametrize(("key", "value"), [("condition", "Late"), ("patient", "someone else")])
+def test_a_comparison_is_out_of_date_once_an_image_changes_group_or_patient(planted, key, value):
+    compare(planted)
+    first = planted.obs["image"] == planted.obs["image"].iloc[0]
+    planted.obs[key] = planted.obs[key].astype(str)
+    assert len(asp.get.comparison(planted))
+    planted.obs.loc[first, key] = value
+    with pytest.raises(ValueError, match=rf"out of date: obs\['{key}'\] has changed"):
+        asp.get.comparison(planted)

@@ -1,3 +1,6 @@
+import shutil
+
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +8,7 @@ from patterns import cohort
 from scipy import stats
 
 import annospat as asp
+from annospat._store.columns import column
 
 
 @pytest.fixture
@@ -67,3 +71,35 @@ def test_a_bad_subset_is_refused(adata, subset):
     with pytest.raises(ValueError, match="subset"):
         asp.tl.composition(adata, library_key="image", subset=subset)
     assert not adata.uns
+
+
+def test_dropping_cells_without_a_label_makes_the_counts_out_of_date(adata):
+    adata.obs["cell_type"] = adata.obs["cell_type"].where(adata.obs["cell_type"] != "A")
+    asp.tl.composition(adata, library_key="image")
+    with pytest.raises(ValueError, match="out of date"):
+        asp.get.composition(adata[adata.obs["cell_type"].notna()])
+
+
+def test_labels_that_read_alike_are_one_type(adata):
+    adata.obs["cluster"] = np.resize(np.array([1, "1", "T"], object), adata.n_obs)
+    asp.tl.composition(adata, "cluster", library_key=None)
+    table = asp.get.composition(adata).set_index("type")
+    assert table["count"].to_dict() == adata.obs["cluster"].astype(str).value_counts().to_dict()
+
+
+def test_backed_cells_can_be_copied(adata, tmp_path):
+    anndata.AnnData(np.ones((adata.n_obs, 1)), adata.obs).write_h5ad(tmp_path / "cells.h5ad")
+    backed = anndata.read_h5ad(tmp_path / "cells.h5ad", backed="r")
+    copied = asp.tl.composition(backed, library_key="image", copy=True)
+    assert asp.get.composition(copied)["count"].sum() == adata.n_obs and "composition" not in backed.uns
+
+
+def test_a_lazy_column_is_read_without_the_names_of_the_cells(adata, tmp_path):
+    pytest.importorskip("xarray")
+    adata.write_zarr(tmp_path / "cells.zarr")
+    lazy = anndata.experimental.read_lazy(tmp_path / "cells.zarr", load_annotation_index=False)
+    shutil.rmtree(tmp_path / "cells.zarr" / "obs" / "_index")
+    for cells in (adata, lazy):
+        asp.tl.composition(cells, library_key="image", subset="dividing")
+    pd.testing.assert_frame_equal(asp.get.composition(lazy), asp.get.composition(adata))
+    assert isinstance(column(lazy, "image").index, pd.RangeIndex)

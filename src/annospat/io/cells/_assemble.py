@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -113,20 +113,34 @@ def check_same_panel(path: Path, markers: Sequence[str], other_path: Path, other
         )
 
 
-def _check_alike(first: Part, part: Part) -> None:
-    check_same_panel(first.path, first.markers, part.path, part.markers)
+class Layout(NamedTuple):
+    """What files must have in common, beside the panel, to be read together."""
+
+    has_positions: bool
+    names_images: bool
+    unit: str
+
+
+def check_same_layout(path: Path, layout: Layout, other_path: Path, other: Layout) -> None:
+    """Refuse two files whose positions or images can't be joined."""
     for what, ours, theirs in (
-        ("positions", first.xy is not None, part.xy is not None),
-        ("a column for the image", bool(first.image_columns), bool(part.image_columns)),
+        ("positions", layout.has_positions, other.has_positions),
+        ("a column for the image", layout.names_images, other.names_images),
     ):
         if ours != theirs:
-            has, lacks = (first, part) if ours else (part, first)
-            raise ValueError(f"{has.path.name} has {what}, but {lacks.path.name} has not. Export them alike.")
-    if first.unit != part.unit:
+            has, lacks = (path, other_path) if ours else (other_path, path)
+            raise ValueError(f"{has.name} has {what}, but {lacks.name} has not. Export them alike.")
+    if layout.unit != other.unit:
         raise ValueError(
-            f"{first.path.name} gives positions in {first.unit or 'no stated unit'}, but {part.path.name} in "
-            f"{part.unit or 'no stated unit'}. Export them alike."
+            f"{path.name} gives positions in {layout.unit or 'no stated unit'}, but {other_path.name} in "
+            f"{other.unit or 'no stated unit'}. Export them alike."
         )
+
+
+def _check_alike(first: Part, part: Part) -> None:
+    check_same_panel(first.path, first.markers, part.path, part.markers)
+    ours, theirs = (Layout(one.xy is not None, bool(one.image_columns), one.unit) for one in (first, part))
+    check_same_layout(first.path, ours, part.path, theirs)
     for name, other in zip(first.image_columns, part.image_columns, strict=True):
         part.obs[name] = part.obs.pop(other)
 

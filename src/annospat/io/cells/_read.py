@@ -105,9 +105,9 @@ def read(
 
     Examples
     --------
-    >>> adata = asp.read("cells.csv")
-    >>> adata = asp.read("steinbock/", metadata="patients.xlsx", pixel_size=1.0)
-    >>> adata = asp.read("measurements.tsv", compartment={"FOXP3": "nucleus"})
+    >>> adata = asp.read("cells.csv", metadata="patients.csv")
+    >>> adata = asp.read("steinbock/", pixel_size=1.0)  # doctest: +SKIP
+    >>> adata = asp.read("measurements.tsv", compartment={"FOXP3": "nucleus"})  # doctest: +SKIP
     """
     options = Options(
         format=format,

@@ -13,9 +13,10 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._core.messages import listing, not_among
+from ..._store.columns import unit
 from ..._store.source import Source
 from . import _vocabulary
-from ._assemble import check_same_panel, with_image, with_names_unchecked
+from ._assemble import Layout, check_same_layout, check_same_panel, with_image, with_names_unchecked
 from ._files import is_zarr
 from ._images import name_images
 from ._options import Options
@@ -37,12 +38,11 @@ def read_stores(paths: Sequence[Path], options: Options) -> tuple[AnnData, Sourc
     adatas, sources = zip(*(_read_one(path, options) for path in paths), strict=True)
     adata, source = adatas[0], sources[0]
     if len(paths) > 1:
-        for path, other in zip(paths[1:], adatas[1:], strict=True):
+        for path, other, its_source in zip(paths[1:], adatas[1:], sources[1:], strict=True):
             check_same_panel(paths[0], list(adata.var_names), path, list(other.var_names))
-            if ("spatial" in other.obsm) != ("spatial" in adata.obsm):
-                raise ValueError(
-                    f"Only one of {paths[0].name} and {path.name} has positions. Save them alike."
-                )
+            check_same_layout(paths[0], _layout(adata, source), path, _layout(other, its_source))
+            for name, its_name in zip(source.image_columns, its_source.image_columns, strict=True):
+                other.obs[name] = other.obs[its_name]
         adata = anndata.concat(adatas, join="outer", index_unique="-", merge="same", uns_merge="same")
         adata = adata[:, adatas[0].var_names].copy()
     columns = source.image_columns
@@ -52,6 +52,10 @@ def read_stores(paths: Sequence[Path], options: Options) -> tuple[AnnData, Sourc
         adata.obs, columns = with_image(adata.obs, image, used), tuple(used)
     files = tuple(path.name for path in paths)
     return adata, replace(source, files=files, image_columns=columns, obs_columns=tuple(adata.obs.columns))
+
+
+def _layout(adata: AnnData, source: Source) -> Layout:
+    return Layout("spatial" in adata.obsm, bool(source.image_columns), unit(adata))
 
 
 def _read_one(path: Path, options: Options) -> tuple[AnnData, Source]:

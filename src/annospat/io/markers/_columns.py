@@ -4,33 +4,50 @@ from __future__ import annotations
 
 import re
 
+from ..._core.messages import warn
 from ..channels import fold
 from ..sheets import Row
 from ._list import Entry
-from ._names import Term, split_terms
+from ._names import MINUS, PLUS, Term, split_terms
 
 _TYPE = re.compile(r"(cell|sub)?(type|phenotype|population|label|class|name)s?(name)?|cells?")
+_HYPHEN = re.compile(r"(?<=\w)-(?=\w)")
 _PARENT = re.compile(r"parent(cell)?(type)?")
-_ROLES = {
-    re.compile(r"(marker|protein|signature|definition|gene)s?(list|names?|\d+)?"): 0,
-    re.compile(r"(pos|positive|present)(markers?|for)?"): 1,
-    re.compile(r"(neg|negative|absent)(markers?|for)?"): -1,
+_MARKERS = r"(marker|protein|signature|definition|gene)s?(list|names?|\d+)?"
+_SIGN_WORDS = {
+    0: "",
+    1: "pos|positive|present|expressed|expresses|has|required|included?|inclusion|high",
+    -1: "neg|negative|absent|notexpressed|lacks|lacking|excluded?|exclusion",
 }
+_ROLES = {
+    re.compile(f"({words})({_MARKERS}|for)?|{_MARKERS}({words})" if words else _MARKERS): sign
+    for sign, words in _SIGN_WORDS.items()
+}
+_HEADING = re.compile(f"{_MARKERS}|pos|neg|present|absent")
 _SIGN = re.compile(r"sign|direction|expression|state|level|value")
 
 
+def _role(heading: str) -> int | None:
+    """Return the sign that a column gives its markers, 0 if they carry their own, or None if it has none."""
+    folded = fold(heading)
+    role = next((sign for pattern, sign in _ROLES.items() if folded and pattern.fullmatch(folded)), None)
+    # Folding drops the sign of `Markers (-)`, and all of a bare `-`.
+    marks = {sign for sign, signs in ((1, PLUS), (-1, MINUS)) if set(_HYPHEN.sub("", heading)) & set(signs)}
+    return marks.pop() if len(marks) == 1 and (role == 0 or not folded) else role
+
+
 def _marker_columns(row: Row) -> dict[int, int]:
-    return {
-        index: sign
-        for index, cell in enumerate(row.cells)
-        for pattern, sign in _ROLES.items()
-        if pattern.fullmatch(fold(cell))
-    }
+    return {index: role for index, role in enumerate(map(_role, row.cells)) if role is not None}
 
 
 def _sheet_header(rows: list[Row]) -> int | None:
     def is_header(row: Row) -> bool:
-        return bool(_marker_columns(row)) and sum(map(bool, row.cells)) > 1
+        # Bare signs, and words such as "high", fill the rows of a grid too.
+        named = [cell for cell in row.cells if _role(cell) is not None]
+        sure = any(_HEADING.search(fold(cell)) for cell in named) or any(
+            map(_TYPE.fullmatch, map(fold, row.cells))
+        )
+        return bool(named) and sure and sum(map(bool, row.cells)) > 1
 
     found = [index for index, row in enumerate(rows[:20]) if is_header(row)]
     return max(found, key=lambda index: any(map(_TYPE.fullmatch, map(fold, rows[index].cells))), default=None)
@@ -46,7 +63,7 @@ def is_sheet(rows: list[Row]) -> bool:
 
 def sheet_entries(rows: list[Row], source: str) -> list[Entry]:
     """Read a row per type. A type may take several rows, and a column `parent` makes subtypes."""
-    start = _sheet_header(rows)
+    start, kind_at = _sheet_header(rows), []
     if start is None:
         body = rows[next((i for i, row in enumerate(rows) if any(row.cells[1:])), 0) :]
         name_at, parent_at, columns = 0, None, dict.fromkeys(range(1, len(rows[0].cells)), 0)
@@ -62,12 +79,19 @@ def sheet_entries(rows: list[Row], source: str) -> list[Entry]:
         others = [index for index in range(len(header)) if index not in columns and index != parent_at]
         if not others:
             raise ValueError(f"{source} has no column of cell types. Add one, headed 'type'.")
-        name_at = next((index for index in others if _TYPE.fullmatch(header[index])), others[0])
+        kind_at = [index for index in others if _TYPE.fullmatch(header[index])] or others[:1]
+        # Of several columns of names, the finest names the types.
+        name_at = max(kind_at, key=lambda i: (header[i].startswith("sub"), len({r.cells[i] for r in body})))
+        if parent_at is None and len(kind_at) > 1 and header[name_at].startswith("sub"):
+            parent_at = next(index for index in kind_at if index != name_at)
+            body = _with_parents(body, parent_at, name_at)
+        _warn_of_unread(rows[start], body, set(others) - {*kind_at}, source)
         # Markers typed with commas and no quotes run on into columns without a heading.
         for index in others:
             if not header[index] and index != name_at and index - 1 in columns:
                 columns[index] = columns[index - 1]
     entries: list[Entry] = []
+    kinds: list[str] = []
     for line, cells in body:
         terms = tuple(
             Term(term.parts()[0], -1) if sign < 0 else term
@@ -75,13 +99,43 @@ def sheet_entries(rows: list[Row], source: str) -> list[Entry]:
             for term in split_terms(cells[index])
         )
         name, parent = cells[name_at], None if parent_at is None else cells[parent_at] or None
-        if entries and name in ("", entries[-1].name) and len(terms) <= 1:
+        # A row goes on with the type above, unless some column of names says that it is another.
+        same = entries and name in ("", entries[-1].name) and parent in (None, entries[-1].parent)
+        if same and len(terms) <= 1 and all(cells[i] in ("", kinds[i]) for i in kind_at):
             entries[-1] = Entry(entries[-1].name, entries[-1].terms + terms, entries[-1].parent)
         elif name:
             entries.append(Entry(name, terms, parent))
+            kinds = cells
         else:
             raise ValueError(f"{source}, line {line}: these markers have no cell type. Add its name.")
     return entries
+
+
+def _warn_of_unread(header: Row, body: list[Row], columns: set[int], source: str) -> None:
+    for index in sorted(columns):
+        if re.search(f"{_MARKERS}|negative|positive", fold(header.cells[index])) and any(
+            row.cells[index] for row in body
+        ):
+            warn(
+                f"{source}: the column {header.cells[index]!r} is not read. If it holds markers to go by, "
+                "head it 'markers', 'positive' or 'negative'."
+            )
+
+
+def _with_parents(rows: list[Row], type_at: int, subtype_at: int) -> list[Row]:
+    """Turn the columns of type and subtype into those of parent and type, with a row for each parent."""
+    own_rows = {cells[type_at] for _, cells in rows if cells[subtype_at] in ("", cells[type_at])}
+    turned, above = [], ""
+    for line, cells in rows:
+        broad = cells[type_at]
+        fine = "" if cells[subtype_at] == broad else cells[subtype_at]
+        above = broad or above  # a merged cell fills only its first row
+        if fine and above and above not in own_rows:
+            own_rows.add(above)
+            turned.append(Row(line, [above if index == subtype_at else "" for index in range(len(cells))]))
+        names = {type_at: above, subtype_at: fine} if fine else {type_at: "", subtype_at: broad}
+        turned.append(Row(line, [names.get(index, cell) for index, cell in enumerate(cells)]))
+    return turned
 
 
 def _signature_header(rows: list[Row]) -> int:

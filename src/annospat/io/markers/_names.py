@@ -10,9 +10,9 @@ from typing import NamedTuple
 from ..._core.messages import listing, not_among
 from ..channels import fold, target
 
-_PLUS = "+⁺₊＋"
-_MINUS = "-‐‑‒–—―−⁻₋﹣－"
-_SIGN = f"[{re.escape(_PLUS + _MINUS)}]"
+PLUS = "+⁺₊＋"
+MINUS = "-‐‑‒–—―−⁻₋﹣－"
+_SIGN = f"[{re.escape(PLUS + MINUS)}]"
 # Before or after a name, any other mark may have been meant as a sign.
 _HARMLESS = " ()[]._:'\"’′"
 _SEPARATOR = re.compile(rf"[,;\n]|(?<=\S{_SIGN})\s+")
@@ -29,9 +29,9 @@ class Term(NamedTuple):
     def parts(self) -> tuple[str, int]:
         """Return the name and the sign, as far as they can be told without a panel."""
         text = self.text.strip()
-        if self.sign or not text or text[-1] not in _PLUS + _MINUS:
+        if self.sign or not text or text[-1] not in PLUS + MINUS:
             return text, self.sign or 1
-        return text[:-1].rstrip(), 1 if text[-1] in _PLUS else -1
+        return text[:-1].rstrip(), 1 if text[-1] in PLUS else -1
 
     def __str__(self) -> str:
         name, sign = self.parts()
@@ -95,9 +95,9 @@ class Panel:
             return [found]
         text = term.text.strip()
         # Unless the last marker carries a sign too, a dash inside the text is a hyphen.
-        signed = text[-1:] in _PLUS + _MINUS
+        signed = text[-1:] in PLUS + MINUS
         cuts = [
-            joint.end() for joint in _JOINT.finditer(text) if signed or text[joint.end() - 1] not in _MINUS
+            joint.end() for joint in _JOINT.finditer(text) if signed or text[joint.end() - 1] not in MINUS
         ]
         if term.sign or len(cuts) > _MOST_JOINTS:
             return []

@@ -36,8 +36,8 @@ def read_markers(path: str | os.PathLike[str], *, format: str | None = None) -> 
     Examples
     --------
     >>> markers = asp.read_markers("markers.yml")
-    >>> markers.types
-    ('Beta', 'T', 'CD8 T', 'CD4 T')
+    >>> markers.types[:3]
+    ('Acinar', 'Ductal', 'Beta')
     """
     if format is not None:
         check_choice("format", format, FORMATS)
