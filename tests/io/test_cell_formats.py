@@ -289,3 +289,24 @@ def test_anndatas_that_differ_in_images_or_units_are_not_mixed_up(tmp_path):
         read({}, {"image": ["r", "s"]})
     with pytest.raises(ValueError, match=r"in µm, but b\.h5ad in px"):
         read({}, {}, ("µm", "px"))
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows", "images"),
+    [
+        ("image,patient", ["1,a", "2,a", "1,b"], ["a_1", "a_2", "b_1"]),
+        ("ImageNumber,slide", ["1,a", "2,a", "3,b"], ["1", "2", "3"]),
+        ("image,patient", ["large array,a", "large array,b"], ["large array", "large array"]),
+        ("region,sample", ["tumour,a", "stroma,a", "tumour,b"], ["a", "a", "b"]),
+        ("region,sample", ["reg1,a", "reg2,a", "reg1,b"], ["a_reg1", "a_reg2", "b_reg1"]),
+    ],
+)
+def test_images_are_neither_merged_nor_cut_up(tmp_path, columns, rows, images):
+    (tmp_path / "cells.csv").write_text(f"{columns},CD3\n" + "".join(f"{row},0.5\n" for row in rows))
+    assert asp.read(tmp_path / "cells.csv").obs["image"].tolist() == images
+
+
+def test_what_is_no_path_is_refused():
+    for call in (asp.read, asp.read_markers, lambda value: asp.read("cells.csv", metadata=value)):
+        with pytest.raises(ValueError, match="Expected the path"):
+            call(3)

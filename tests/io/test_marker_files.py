@@ -15,6 +15,7 @@ TABLES = {
     "sheet by bare sign": "type,+,-\nT cell,CD3,CD20\nNA,CD20,\nαβ,TCRαβ+ CD3+,\n",
     "sheet by other words": "type,markers,Not expressed\nT cell,CD3,CD20\nNA,CD20,\nαβ,TCRαβ+ CD3+,\n",
     "sheet with a class": "class,cell type,marker\nL,T cell,CD3+ CD20-\nL,NA,CD20\nL,αβ,TCRαβ\nL,αβ,CD3\n",
+    "sheet with dashes": "type,positive,negative\nT cell,CD3,CD20\nNA,CD20,-\nαβ,TCRαβ+ CD3+,None\n",
     "sheet by row": "type,marker\nT cell,CD3\nT cell,CD20-\nNA,CD20\nαβ,TCRαβ\n,CD3\n",
     "sheet running on": "type,markers\nT cell,CD3,CD20-\nNA,CD20\nαβ,TCRαβ,CD3\n",
     "annospat": ",T cell,NA,αβ\n1,CD3,CD20,TCRαβ\n2,CD20-,,CD3\n",

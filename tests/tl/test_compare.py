@@ -309,3 +309,26 @@ def test_a_comparison_is_out_of_date_once_an_image_changes_group_or_patient(plan
     planted.obs.loc[first, key] = value
     with pytest.raises(ValueError, match=rf"out of date: obs\['{key}'\] has changed"):
         asp.get.comparison(planted)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"key_added": "mark_crosscorr"}, "result of another call"),
+        ({"key_added": "a/b"}, "could not be saved"),
+        ({"key_added": None}, "could not be saved"),
+        ({"groupby": ["condition", "patient"]}, "one column of obs"),
+        ({"rng": "seed"}, "is no seed"),
+        ({"pairs": 3}, "Write it as"),
+    ],
+)
+def test_keywords_of_the_wrong_kind_get_a_message(planted, keywords, message):
+    before = dict(planted.uns)
+    with pytest.raises(ValueError, match=message):
+        compare(planted, **keywords)
+    assert planted.uns.keys() == before.keys() and all(planted.uns[key] is before[key] for key in before)
+
+
+def test_a_baseline_of_one_type_is_refused(planted):
+    with pytest.raises(ValueError, match="has one type"):
+        with_curves(planted, within="A")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,11 +16,15 @@ if TYPE_CHECKING:
 
 def column(adata: AnnData, key: str) -> pd.Series:
     """Return `obs[key]`. Where `obs` is lazy the column is loaded, and indexed by number, not by name."""
+    if not isinstance(key, Hashable):
+        raise ValueError(f"Expected the name of one column of obs, not {key!r:.60}. Join several into one.")
     if key not in adata.obs.columns:
         raise not_among(key, list(adata.obs.columns), "a column of obs")
     values = adata.obs[key]
     if isinstance(values, pd.Series):
         return values
+    if isinstance(values, pd.DataFrame):
+        raise ValueError(f"obs has {values.shape[1]} columns named {key!r}. Keep one.")
     # The bare variable has no coordinates, which would bring in the name of every cell.
     loaded = values.variable.compute().data
     return pd.Series(loaded, name=key, dtype="string" if values.attrs.get("is_nullable_string") else None)

@@ -169,6 +169,11 @@ def kind_of(adata: AnnData, key: str) -> str | None:
 
 def write_result(adata: AnnData, key: str, kind: str, result: Any) -> None:
     """Store a dataclass that has an `origin`, as the result of `tl.<kind>`."""
+    if not isinstance(key, str) or not key or "/" in key:
+        raise ValueError(f"key_added={key!r} could not be saved. Pass a name without '/', such as {kind!r}.")
+    entry = adata.uns.get(key)
+    if isinstance(entry, Mapping) and "format_version" in entry and kind_of(adata, key) != kind:
+        raise ValueError(f"uns[{key!r}] holds the result of another call. Pass another key_added.")
     adata.uns[key] = to_entry(result) | {"kind": kind, "format_version": FORMAT_VERSION}
 
 

@@ -32,6 +32,8 @@ class Row(NamedTuple):
 
 def existing(path: str | os.PathLike[str]) -> Path:
     """Return `path`, which must exist."""
+    if not isinstance(path, str | os.PathLike):
+        raise ValueError(f"Expected the path of a file, not {type(path).__name__} {path!r:.40}.")
     found = Path(path).expanduser()
     if not found.exists():
         raise FileNotFoundError(f"{str(path)!r} does not exist. Check the path.")

@@ -53,4 +53,8 @@ def with_range(grid: Grid, r_range: Sequence[float] | None) -> Grid:
 
 def seed_from(rng: int | np.random.Generator | None) -> int:
     """Draw the seed from which each task derives its own stream, whichever worker runs it."""
-    return int(np.random.default_rng(rng).integers(1 << 63))
+    try:
+        generator = np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise ValueError(f"rng={rng!r} is no seed. Pass a whole number from 0 up, or a Generator.") from None
+    return int(generator.integers(1 << 63))

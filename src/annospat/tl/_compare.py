@@ -195,7 +195,7 @@ def chosen_features(measured: Measure, pairs: Any) -> dict[int, bool]:
     if (measured.a < 0).all():
         raise ValueError("The heterogeneity score has no pairs. Leave pairs out.")
     width = 1 if (measured.b < 0).all() else 2
-    given = [pairs] if isinstance(pairs, str) else list(pairs)
+    given = list(pairs) if isinstance(pairs, Iterable) and not isinstance(pairs, str) else [pairs]
     lone = width == 2 and len(given) == 2 and all(np.ndim(name) == 0 for name in given)
     known = {
         pair: index for index, pair in enumerate(zip(measured.a.tolist(), measured.b.tolist(), strict=True))

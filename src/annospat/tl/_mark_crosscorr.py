@@ -131,6 +131,11 @@ def mark_crosscorr(
     names = _mark_names(types, numeric)
     _check_table(len(tissue.images), len(names), n_steps)
     described = Marks(types.members, _parent(types, within), len(numeric))
+    if described.fixed.all():
+        raise ValueError(
+            f"within={within!r} has one type, so exchanging its labels changes nothing. Name a population "
+            "of several types."
+        )
     numbers = numeric_marks(adata, numeric, layer, n_jobs, client)
 
     images = sort_cells(tissue.xy, tissue.image, len(tissue.images), n_jobs)

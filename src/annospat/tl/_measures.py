@@ -134,8 +134,6 @@ def _from_curves(
     # Within a population, only pairs with a part of it have curves.
     varies = ~(stored.marks.fixed[a] & stored.marks.fixed[b])
     a, b = a[varies], b[varies]
-    if not len(a):
-        raise ValueError(f"The curves within {stored.within!r} are all NaN: it has one type. Name more.")
     scores = values = _of_pairs(curves.summaries[..., index], a, b, directed).astype(float)
     chance = None
     scale = f"log2 ratio of {statistic}" if statistic in _LEVELS else f"difference in {statistic}"

@@ -209,7 +209,7 @@ def default_reach(images: Images, spacing: float, *, given_windows: bool) -> flo
     the result beyond 64 times the `spacing` of cells.
     """
     sides = images.windows[:, 1::2] - images.windows[:, ::2]
-    for index in () if given_windows else np.flatnonzero(images.lopsided & ~images.flat):
+    for index in () if given_windows else np.flatnonzero(images.lopsided & ~images.flat).tolist():
         cells, (left, right, bottom, top) = images.cells(index), images.windows[index]
         sides[index] = _extent(images.x[cells], left, right), _extent(images.y[cells], bottom, top)
     radii = np.sqrt(1000 * sides.prod(axis=1) / (np.pi * np.diff(images.starts)))

@@ -189,7 +189,7 @@ def _share(
 
 
 @part
-def weigh(layout: Layout, center: int, gathered: Gathered) -> int:
+def weigh(layout: Layout, center: int, gathered: Gathered) -> np.int32:
     """Fill in `BIN` and `weights` for the pairs of the buffer's cell `center` with those after it.
 
     A pair has four weights: its edge weight as seen from the centre, shared between the node below its

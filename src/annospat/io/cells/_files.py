@@ -31,7 +31,7 @@ def is_zarr(path: Path) -> bool:
 def find_files(paths: Paths, but: Path | None = None) -> list[Path]:
     """Return the files in order, each once. A folder's companion files, and `but`, are left out."""
     found: dict[Path, Path] = {}
-    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
+    for path in paths if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]:
         if not isinstance(path, str | os.PathLike):
             raise ValueError(f"Expected the path of a cell table, not {type(paths).__name__} {path!r:.40}.")
         files = _expand(Path(path).expanduser(), but)

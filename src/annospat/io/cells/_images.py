@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from ..._core.messages import listing, warn
 from ..._store.columns import text_categories
 from ._delimited import OPENERS
 from ._obs import combined, from_codes
-from ._vocabulary import outer_columns
+from ._vocabulary import are_numbered, outer_columns
 
 
 def file_labels(paths: Sequence[Path]) -> list[str]:
@@ -42,12 +41,12 @@ def name_images(
     image = text_categories(obs[used[-1]])
     for column in reversed(used[:-1]):
         image = combined(text_categories(obs[column]), image, "{}_{}".format)
-    for column in outer_columns(used[0], obs.columns) if guessed else ():
+    for column in outer_columns(used[0], image.categories, obs.columns) if guessed else ():
         if (split := _split_by(text_categories(obs[column]), image)) is not None:
             image, used = split, [column, *used]
     if len(paths) > 1 and (split := _split_by(files, image)) is not None:
         # Numbers start anew in each file, but a name that comes again may be the same cells twice.
-        if not any(re.fullmatch(r"\D{0,7}\d+", name) for name in image.categories):
+        if not are_numbered(image.categories):
             warn(
                 f"Several files name the same image under {listing(used)}. They are kept apart, by file. "
                 "If one file merges the others, read that one alone."

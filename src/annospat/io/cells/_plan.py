@@ -119,6 +119,7 @@ def _images(table: Table, format: Format) -> list[int]:
     found = [name for pattern in format.images for name in matching(pattern, table.names)]
     candidates = found if format.images else _vocabulary.image_columns(table.names)
     filled = [index for index in map(table.names.index, candidates) if table.values(index)]
+    filled.sort(key=lambda index: _vocabulary.is_tissue_region(table.names[index], table.values(index)))
     return filled[:1]
 
 

@@ -97,9 +97,22 @@ def image_columns(names: Iterable[str]) -> list[str]:
     return _ranked(_IMAGE, names)
 
 
-def outer_columns(image: str, names: Iterable[str]) -> list[str]:
+def are_numbered(images: Iterable[str]) -> bool:
+    """Whether images are named by little more than a number, which may start anew elsewhere."""
+    return any(re.fullmatch(r"\D{0,7}\d+", name) for name in images)
+
+
+def outer_columns(image: str, values: Iterable[str], names: Iterable[str]) -> list[str]:
     """Return the columns within which `image` may start counting anew, as ROIs do within a slide."""
-    return _ranked(_OUTER, names) if _NUMBERED_WITHIN.fullmatch(fold(image)) else []
+    if _NUMBERED_WITHIN.fullmatch(fold(image)):
+        return _ranked(_OUTER, names)
+    # Samples and slides are such columns themselves, and may well hold several patients or files.
+    return _ranked(_OUTER, names) if not _ranked(_OUTER, [image]) and are_numbered(values) else []
+
+
+def is_tissue_region(name: str, values: Iterable[str]) -> bool:
+    """Whether a column seems to name parts of the tissue, such as tumour and stroma, rather than images."""
+    return fold(name) == "region" and not any(re.search(r"\d", value) for value in values)
 
 
 def position_columns(names: Iterable[str]) -> tuple[str, str] | None:

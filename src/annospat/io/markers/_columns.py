@@ -11,6 +11,7 @@ from ._list import Entry
 from ._names import MINUS, PLUS, Term, split_terms
 
 _TYPE = re.compile(r"(cell|sub)?(type|phenotype|population|label|class|name)s?(name)?|cells?")
+_NOTHING = {*MINUS, "none", "na", "n/a"}
 _HYPHEN = re.compile(r"(?<=\w)-(?=\w)")
 _PARENT = re.compile(r"parent(cell)?(type)?")
 _MARKERS = r"(marker|protein|signature|definition|gene)s?(list|names?|\d+)?"
@@ -40,22 +41,29 @@ def _marker_columns(row: Row) -> dict[int, int]:
     return {index: role for index, role in enumerate(map(_role, row.cells)) if role is not None}
 
 
+def _names_types(row: Row) -> bool:
+    return any(map(_TYPE.fullmatch, map(fold, row.cells)))
+
+
 def _sheet_header(rows: list[Row]) -> int | None:
     def is_header(row: Row) -> bool:
         # Bare signs, and words such as "high", fill the rows of a grid too.
-        named = [cell for cell in row.cells if _role(cell) is not None]
-        sure = any(_HEADING.search(fold(cell)) for cell in named) or any(
-            map(_TYPE.fullmatch, map(fold, row.cells))
-        )
+        named = [row.cells[index] for index in _marker_columns(row)]
+        sure = _names_types(row) or any(_HEADING.search(fold(cell)) for cell in named)
         return bool(named) and sure and sum(map(bool, row.cells)) > 1
 
     found = [index for index, row in enumerate(rows[:20]) if is_header(row)]
-    return max(found, key=lambda index: any(map(_TYPE.fullmatch, map(fold, rows[index].cells))), default=None)
+    return max(found, key=lambda index: _names_types(rows[index]), default=None)
 
 
-def is_sheet(rows: list[Row]) -> bool:
+def is_sheet(rows: list[Row], *, like_grid: bool) -> bool:
     """Whether headings, or the way the second of two columns is written, say that each row is a type."""
-    if _sheet_header(rows) is not None:
+    start = _sheet_header(rows)
+    if like_grid:
+        # Dashes for "none" look like a grid's signs, but a grid has no heading for both types and markers.
+        top = next((index for index, row in enumerate(rows) if sum(map(bool, row.cells)) > 1), 0)
+        return start == top and _names_types(rows[top])
+    if start is not None:
         return True
     cells = [row.cells[1] for row in rows if len(row.cells) == 2]
     return any(cell.endswith("+") or len(split_terms(cell)) > 1 for cell in cells)
@@ -97,6 +105,7 @@ def sheet_entries(rows: list[Row], source: str) -> list[Entry]:
             Term(term.parts()[0], -1) if sign < 0 else term
             for index, sign in sorted(columns.items())
             for term in split_terms(cells[index])
+            if cells[index].casefold() not in _NOTHING
         )
         name, parent = cells[name_at], None if parent_at is None else cells[parent_at] or None
         # A row goes on with the type above, unless some column of names says that it is another.

@@ -73,7 +73,7 @@ def _from_sheets(sheets: dict[str, list[Row]], source: str, format: str | None) 
         workflow = _grids.scimap_grid(rows, source)
         if workflow and format in (None, "scimap"):
             return _grids.scimap_entries(workflow), "scimap"
-        if format == "sheet" or (format is None and name not in grids and _columns.is_sheet(rows)):
+        if format == "sheet" or (format is None and _columns.is_sheet(rows, like_grid=name in grids)):
             return _columns.sheet_entries(rows, source), "sheet"
         if format == "annospat" or (format is None and name not in grids and _columns.is_signature(rows)):
             return _columns.signature_entries(rows), "annospat"
