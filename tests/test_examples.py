@@ -19,8 +19,6 @@ CALLS = {
     for name in module.__all__
     if inspect.isfunction(call := getattr(module, name))
 }
-# These examples show the keywords for files that only a user has.
-NOT_RUN = {"read", "read_markers"}
 
 pytestmark = pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
 
@@ -63,7 +61,7 @@ def in_users_folder(users_files, tmp_path, monkeypatch):
     plt.close("all")
 
 
-@pytest.mark.parametrize("name", sorted(CALLS.keys() - NOT_RUN))
+@pytest.mark.parametrize("name", sorted(CALLS))
 def test_a_docstrings_example_runs(name, analysed, in_users_folder):
     names = {"asp": asp, "adata": analysed.copy()}
     example = doctest.DocTestParser().get_doctest(inspect.getdoc(CALLS[name]), names, name, None, None)
