@@ -30,13 +30,12 @@ KEYS = [(quantity, name) for quantity, row in TABLE.items() for name in row]
 COSTS = {
     "weighted": 0.5,
     "entropy": 0.1,
-    "share": 0.1,
-    "absent": 0.12,
+    "absent": 0.08,
     "absence": 0.03,
-    "short": 1.5,
-    "unlisted": 0.15,
+    "short": 0.8,
+    "unlisted": 0.25,
 }
-N_RANDOM, RANDOM_SHARE, PULL = 72, 0.35, 3e-4
+N_RANDOM, RANDOM_SHARE, PULL = 72, 0.28, 3e-4
 
 
 def _slice_gradient(_, array, index):
@@ -84,9 +83,7 @@ class Source:
             self.forms += [Cells(tissue), Cells(tissue.cells(rng.random(len(codes)) < kept[codes]))]
         commonest = codes == np.bincount(codes).argmax()
         if n_forms and commonest.sum() > 5000:
-            self.forms += [
-                Cells(tissue.cells(commonest | (rng.random(len(codes)) < kept))) for kept in (0.015, 0.1)
-            ]
+            self.forms.append(Cells(tissue.cells(commonest | (rng.random(len(codes)) < 0.03))))
         gone = rng.permutation(tissue.scored)[: 3 + 5 * n_forms]
         self.without = {str(name): Cells(tissue.cells(tissue.truth != name)) for name in gone}
 
@@ -118,11 +115,31 @@ def varied(cells, rng):
     return replace(tissue, markers=markers) if distinct else tissue
 
 
+def merged(cells, rng):
+    """Return the tissue with all the types that list one marker as a single type, defined by it alone."""
+    tissue = cells.tissue
+    shared = [marker for marker in tissue.x if tissue.listings(marker) > 1]
+    if not shared:
+        return tissue
+    marker = shared[rng.integers(len(shared))]
+    members = [name for name, own in tissue.markers.items() if marker in own]
+    markers = {name: own for name, own in tissue.markers.items() if name not in members}
+    bright = cells.sample.z[tissue.x.columns.get_loc(marker)] > 0.4
+    inside = np.isin(tissue.truth, members)
+    if (bright & inside).sum() < 0.6 * (bright & (tissue.truth != "Unknown")).sum():
+        return tissue
+    # A bright cell of no listed type may well belong to the wider one.
+    truth = np.where(inside, "merged", np.where(bright & (tissue.truth == "Unknown"), "", tissue.truth))
+    return replace(tissue, markers=markers | {"merged": [marker]}, truth=truth)
+
+
 def draw_task(source, rng):
-    """Return cells, the tissue with its list, the listed types that are absent, those unlisted, a weight."""
-    kind = rng.choice(["list", "absent", "short", "unlisted", "invented"], p=[0.46, 0.16, 0.2, 0.1, 0.08])
+    """Return cells, the tissue with its list, the listed types that are absent, those unlisted, the kind."""
+    kind = rng.choice(
+        ["list", "absent", "short", "unlisted", "invented", "merged"], p=[0.42, 0.14, 0.18, 0.09, 0.07, 0.1]
+    )
     cells = source.forms[rng.integers(len(source.forms))]
-    tissue = varied(cells, rng) if rng.random() < 0.6 else cells.tissue
+    tissue = varied(cells, rng) if rng.random() < 0.45 else cells.tissue
     absent, unlisted = [], []
     if kind == "absent":
         absent = [str(rng.choice(list(source.without)))]
@@ -130,6 +147,8 @@ def draw_task(source, rng):
         tissue = cells.tissue
     elif kind == "short" and tissue.scored:
         tissue = tissue.only(rng.permutation(tissue.scored)[: rng.integers(2, 5)])
+    elif kind == "merged":
+        tissue = merged(cells, rng)
     elif kind == "unlisted":
         dropped = rng.permutation(list(tissue.markers))[: rng.integers(1, 3)]
         unlisted = [name for name in dropped if name in tissue.scored and tissue.has_own_marker(name)]
@@ -141,7 +160,7 @@ def draw_task(source, rng):
         if len(set(pair)) == 2 and not any(set(pair) <= set(own) for own in tissue.markers.values()):
             tissue, absent = replace(tissue, markers=tissue.markers | {"invented": pair}), ["invented"]
     absent += [name for name in tissue.markers if name in tissue.sought and (tissue.truth == name).sum() < 3]
-    return cells, tissue, set(absent), unlisted, COSTS["short"] if kind == "short" else 1
+    return cells, tissue, set(absent), unlisted, kind
 
 
 def as_weights(vector):
@@ -151,7 +170,7 @@ def as_weights(vector):
     return Weights(table)
 
 
-def loss(vector, cells, tissue, absent, unlisted, weight):
+def loss(vector, cells, tissue, absent, unlisted, kind):
     fit = cells.fit(tissue.markers, as_weights(vector))
     counts = (cells.sample.counts * (tissue.truth != "")).astype(np.float32)
     counts, total = counts / counts.sum(), counts.sum()
@@ -170,8 +189,10 @@ def loss(vector, cells, tissue, absent, unlisted, weight):
     doubted = (trust * probabilities + (1 - trust) / len(fit.trust))[:-1]
     right = scored @ (doubted * true) + (1 - scored @ true) * (1 - scored @ doubted)
     is_absent = np.array([name in absent for name in tissue.markers], np.float32)
-    total = -weight * f1 @ importance - COSTS["entropy"] * anp.log(right + 0.01) @ counts
-    total += COSTS["share"] * anp.abs(called_shares - shares) @ scored
+    total = -f1 @ importance - COSTS["entropy"] * anp.log(right + 0.01) @ counts
+    if kind == "short":
+        precision = ((called[:-1] * true) @ counts) / (called_shares + 0.1 * shares + 1e-6)
+        total -= COSTS["short"] * precision @ scored / max(scored.sum(), 1)
     total += COSTS["absent"] * anp.log1p(called_shares / 0.005) @ is_absent
     surprise = 3 * is_absent @ anp.logaddexp(0, -fit.absence) + 0.5 * scored @ anp.logaddexp(0, fit.absence)
     for name in unlisted:

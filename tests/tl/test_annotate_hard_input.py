@@ -210,3 +210,27 @@ def test_a_short_list_does_not_swell_a_real_type(shared):
 def test_keratin_dim_tumour_is_not_called_basal(shared):
     adata, path = real(shared, "astir_basel_unlabelled")
     assert (labels(adata, path) == "epithelial(basal)").mean() < 0.05
+
+
+def test_a_coarse_type_takes_all_its_kinds():
+    adata = asp.datasets.pancreas(12_000, 4, rng=10)
+    called = labels(adata, {"Islet": ["SYP"], "Acinar": ["AMY2A"], "Immune": ["CD45"]})
+    wider = dict.fromkeys(["Alpha", "Beta", "Delta"], "Islet") | dict.fromkeys(
+        ["CD8 T", "B", "Macrophage"], "Immune"
+    )
+    for name, expected in wider.items():
+        assert (called[adata.obs["true_type"] == name] == expected).mean() > 0.85, name
+
+
+def test_a_coarse_type_takes_all_its_real_kinds(shared):
+    adata, _ = real(shared, "damond_pancreas_imc")
+    called = labels(adata, {"Islet": ["SYP"], "Acinar": ["AMY2A"], "Immune": ["CD45"]})
+    for name, expected in {"alpha": "Islet", "beta": "Islet", "delta": "Islet", "Tc": "Immune"}.items():
+        assert (called[adata.obs["label"] == name] == expected).mean() > 0.8, name
+
+
+def test_a_dim_and_varied_commonest_type_does_not_leak_to_unknown(shared):
+    adata, markers = real(shared, "keren_tnbc_mibi_39pt")
+    tumour = adata.obs["label"] == "Keratin-positive tumor"
+    for rows in (slice(None), slice(0, 4000), slice(4000, None)):
+        assert (labels(adata[rows].copy(), markers)[tumour[rows]] == "Tumour").mean() > 0.8

@@ -131,3 +131,12 @@ def test_a_model_from_a_later_release_is_refused(reference, new):
     later.uns["cell_type"] = later.uns["cell_type"] | {"format_version": 99}
     with pytest.raises(ValueError, match="Upgrade annospat"):
         asp.tl.predict(new, later)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:anndata", "ignore::FutureWarning")
+def test_a_model_is_read_from_a_lazily_opened_store(reference, new, tmp_path):
+    pytest.importorskip("xarray")
+    reference.write_zarr(tmp_path / "reference.zarr")
+    lazy = anndata.experimental.read_lazy(tmp_path / "reference.zarr")
+    assert_same(asp.tl.predict(new, lazy, copy=True), asp.tl.predict(new, reference, copy=True))
+    assert asp.get.types(lazy).values.tolist() == asp.get.types(reference).values.tolist()

@@ -15,7 +15,7 @@ from .._core.annotation.rules import UNKNOWN, Rules
 from .._core.annotation.transform import Transform
 from .._core.messages import listing
 from .columns import write_columns
-from .fields import check_version, from_entry, to_entry
+from .fields import check_version, from_entry, in_memory, to_entry
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -72,7 +72,7 @@ def read_entry(adata: AnnData, key: str) -> Mapping[str, Any]:
         cure = f"There are models under {listing(others)}." if others else "Run annospat.tl.annotate first."
         raise ValueError(f"uns[{key!r}] holds no annotation model. {cure}")
     check_version(adata.uns[key], key, FORMAT_VERSION)
-    return adata.uns[key]  # type: ignore[no-any-return]
+    return in_memory(adata.uns[key])  # type: ignore[no-any-return]
 
 
 def read_model(adata: AnnData, key: str) -> Model:

@@ -20,6 +20,15 @@ def to_entry(record: Any) -> dict[str, Any]:
     return {field.name: stored(getattr(record, field.name)) for field in fields(record)}
 
 
+def in_memory(value: Any) -> Any:
+    """Return an entry of `uns` with all its parts loaded, which `read_lazy` leaves on disk."""
+    if hasattr(value, "to_memory"):
+        return value.to_memory()
+    if isinstance(value, Mapping):
+        return {name: in_memory(part) for name, part in value.items()}
+    return value.compute(scheduler="synchronous") if hasattr(value, "__dask_graph__") else value
+
+
 def from_entry(kind: type[Record], entry: Mapping[str, Any]) -> Record:
     """Rebuild what `to_entry` stored. Keys that are no fields are passed over."""
 
@@ -30,7 +39,9 @@ def from_entry(kind: type[Record], entry: Mapping[str, Any]) -> Record:
             return tuple(map(str, value))
         return np.asarray(value) if hint is np.ndarray else hint(value)
 
-    return kind(**{name: restored(hint, entry[name]) for name, hint in get_type_hints(kind).items()})
+    return kind(
+        **{name: restored(hint, in_memory(entry[name])) for name, hint in get_type_hints(kind).items()}
+    )
 
 
 def check_version(entry: Mapping[str, Any], key: str, newest: int) -> None:

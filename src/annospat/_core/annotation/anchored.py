@@ -102,7 +102,7 @@ def fit(
         )
         # Cells that fit the rule, on a stain that is clear of its noise, are at most doubtful.
         clear = (own & ((levels.depth > 0.7) | (levels.noise < 0.1))).any(axis=1)
-        evident = clear & (seeds[:-1] > max(5, 0.001 * bare.counts.sum()))
+        evident = clear & (seeds[:-1] > max(3, 0.0003 * bare.counts.sum()))
         kept = ((absence < _ABSENT) | evident)[types]
         if kept.all():
             logits, pooling = _by_class(mixture, types, n_types)

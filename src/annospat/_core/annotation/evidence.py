@@ -14,8 +14,6 @@ import numpy as np
 from .levels import Levels
 from .weights import Weights
 
-_STEEP = 12  # of the step from dim to lit, per distance from dim to bright
-
 
 @dataclass(frozen=True)
 class Sample:
@@ -67,7 +65,7 @@ def place_gates(sample: Sample, weights: Weights) -> Any:
     levels = sample.levels
     noise, overlap = 8 * levels.noise - 0.7, 8 * levels.overlap - 2.5
     gate = 0.33 + 0.05 * weights("gate", noise=noise, overlap=overlap, turn=10 * levels.turn)
-    gate = gate + levels.depth * sigmoid(weights("valley")) * (levels.valley - gate)
+    gate = gate + levels.depth * sigmoid(weights("valley", noise=noise)) * (levels.valley - gate)
     # A wide background that the other markers predict is dim staining, not noise.
     predictable, tail = 4 * levels.predictable - 1.6, 2 * np.clip(levels.tail, 0, 1) - 1
     trust = sigmoid(weights("noise_trust", predictable=predictable, overlap=overlap, tail=tail))
@@ -91,22 +89,23 @@ class Evidence:
 
     def _read_markers(self, sample: Sample) -> None:
         weights, levels, clauses = self.weights, sample.levels, sample.clauses
+        self.members = np.vstack([np.eye(len(sample.z)), clauses != 0]).astype(np.float32)
+        average = self.members / self.members.sum(axis=1, keepdims=True)
         d = sample.z - self.gates[:, None]
         if len(clauses):
             either = [(np.max if row.max() > 0 else np.min)(d[row != 0], axis=0)[None] for row in clauses]
             d = np.concatenate([d, *either])
         self.d = d
-        self.lit = sigmoid(_STEEP * d)
-        self.shown = sigmoid(19 * d + weights("leniency"))
+        # The step is as steep as it must be for the background to be dark, wherever the gate lies.
+        self.past_gate = d * (average @ np.clip(6 / np.maximum(self.gates, 0.1), 13, 30))[:, None]
+        self.lit = sigmoid(self.past_gate)
+        self.shown = sigmoid(1.4 * self.past_gate + weights("leniency"))
         self.miss = np.log(self.shown + 0.005)
         self.level = np.clip(d, -0.6, 0.8)
         self.stray = softplus(20 * np.minimum(d + 0.05 * weights("stray_start"), 0.9)) * 0.3
+        self.frequent = (d > 0) @ self.counts > 0.0025 * self.total
         self.share = self.lit @ self.counts / self.total
 
-        members = np.vstack([np.eye(len(sample.z)), clauses != 0]).astype(np.float32)
-        average = members / members.sum(axis=1, keepdims=True)
-        self.members = members
-        self.usual_level = average @ np.clip(levels.typical - self.gates, 0, 0.8)
         self.common = (np.log(self.share + 0.003) + 2.7) / 1.3
         self.typical = average @ (10 * levels.typical - 6)
         self.noise = average @ (8 * levels.noise - 0.7)
@@ -136,13 +135,13 @@ class Evidence:
         self.stray_cost = np.exp(self.weights("stray", common=self.common, shared=self.shared))
         length = np.log(np.maximum(row_sums(self.negative), 1))
         veto = self.negative * np.exp(self.weights("negative", length=length))
-        self.vetoed = veto @ np.log(sigmoid(-_STEEP * self.d - 0.5) + 0.05)
+        self.vetoed = veto @ np.log(sigmoid(-self.past_gate - self.weights("veto_start")) + 0.05)
 
     def _find_seeds(self, sample: Sample) -> None:
         """Seeds show all of a type's stated markers. They tell which other markers it really has."""
-        stained = np.where(self.share > 0.003, np.float32(1), np.float32(0.05))
+        stained = np.maximum(self.essential, np.where(self.frequent, np.float32(1), np.float32(0.05)))
         self.fit = np.exp(
-            (self.positive * stained) @ np.log(self.lit + 0.01) + self.negative @ np.log(1.01 - self.lit)
+            (self.positive * stained) @ np.log(self.lit + 0.002) + self.negative @ np.log(1.002 - self.lit)
         )
         seeds = self.fit * self.counts
         self.n_seeds = row_sums(seeds)
@@ -154,11 +153,7 @@ class Evidence:
         others = np.maximum(row_sums(self.positive) - self.positive, 1)
         self.lift = np.minimum(self.positive @ (lift * ~np.eye(len(lift), dtype=bool)) / others, 1.5)
         least = np.min(self.lift * self.positive + 3 * (1 - self.positive), axis=1, keepdims=True)
-        # Spill-over is also dimmer than a cell's own stain, which clears a true type that mixes lineages.
-        shortfall = (seeds @ self.level.T) / (self.n_seeds + 1) - self.usual_level
-        self.full = 10 * np.min(shortfall * self.positive + 1 - self.positive, axis=1, keepdims=True) + 0.5
-        plain = sigmoid(self.weights("plain", full=self.full, denoised=self.denoised))
-        self.least_lift = np.minimum(least, 0.3) * (1 - plain)
+        self.least_lift = np.minimum(least, 0.3)
 
         self.first_signature = self.signature(self.seed_rates)
         stated = self.stated(self.seed_rates)
@@ -171,7 +166,6 @@ class Evidence:
             alone=self.alone,
             length=self.length,
             lift=self.least_lift,
-            full=self.full,
             predictable=self.of_signature(self.predictable),
             seeds=(np.log(self.n_seeds / self.total + 3e-4) + 3.5) / 1.5,
         )
@@ -184,7 +178,7 @@ class Evidence:
             weights("unknown", denoised=self.denoised) - np.exp(weights("unknown_stray")) * cost @ self.stray
         )
 
-        own = self.unlisted & (self.share > 0.002)
+        own = self.unlisted & self.frequent
         claimed = (self.lit[own] * self.counts) @ self.claimed / (self.share[own] * self.total + 1)
         bias = weights(
             "unlisted", claimed=4 * claimed - 2.5, common=self.common[own], typical=self.typical[own]

@@ -62,6 +62,10 @@ def fit_mixture(sample: Sample, weights: Weights, barred: np.ndarray) -> Mixture
     offset = np.pad(_BARRED * barred.astype(np.float32), ((0, n_free), (0, 0)), "constant")
     drift = sigmoid(weights("drift", length=evidence.length))
     rates, profiles = evidence.seed_rates, 0
+    # Unknown's profile is held to the cells with no type's markers, or it would swallow a dim type.
+    unmarked = 1 - sigmoid(weights("unknown_hold")) * np.max(
+        evidence.first_signature @ evidence.shown, axis=0
+    )
 
     for step in range(_N_STEPS):
         stated = evidence.stated(rates)
@@ -70,7 +74,8 @@ def fit_mixture(sample: Sample, weights: Weights, barred: np.ndarray) -> Mixture
         assigned = _softmax(scores - offset) * sample.counts
         # Cells that break a type's rule count less towards its profile, which stops it from wandering.
         held = drift + (1 - drift) * sigmoid(stated + 2.4)
-        members = _pin(np.concatenate([assigned[:n_types] * held, assigned[n_types:]]), sample)
+        blank = assigned[n_types : n_types + 1] * unmarked**2
+        members = _pin(np.concatenate([assigned[:n_types] * held, blank, assigned[n_types + 1 :]]), sample)
         sizes, shown = row_sums(members) + 0.01, members @ evidence.lit.T
         rates = (shown[:n_types] + 3 * evidence.seed_rates) / (sizes[:n_types] + 3)
         if step < _N_STEPS - 1:
@@ -85,7 +90,7 @@ def fit_mixture(sample: Sample, weights: Weights, barred: np.ndarray) -> Mixture
     return Mixture(
         logits=scores * np.exp(weights("sharpness")),
         pooling=np.concatenate([np.eye(n_types + 1, n_types, dtype=np.float32), adoption], axis=1),
-        trust=np.concatenate([trust[:, 0], sigmoid(weights("unknown_trust")) * np.ones(1, np.float32)]),
+        trust=np.concatenate([trust[:, 0], np.ones(1, np.float32)]),
         absence=absence[:, 0],
         seeds=evidence.n_seeds[:, 0],
         gates=evidence.gates,
@@ -115,27 +120,22 @@ def _profiles(evidence: Evidence, members: Any, sizes: Any) -> Any:
 
 def _judge(evidence: Evidence, members: Any, shown: Any) -> tuple[Any, Any]:
     """Return the log odds that each type's cells are only noise or spill-over, and the trust in its calls."""
-    fitting, sizes = row_sums(members * evidence.fit) + 0.1, row_sums(members) + 1
     owned = evidence.of_signature(shown[: len(members)] / (np.sum(shown, axis=0) + 1))
+    kept = (row_sums(members * evidence.fit) + 0.1) / (evidence.n_seeds + 1)
     descriptors = {
         "alone": evidence.alone,
-        "lift": evidence.least_lift,
-        "full": evidence.full,
-        "depth": evidence.of_signature(evidence.depth),
-        "kept": np.log(fitting / (evidence.n_seeds + 1) + 0.01) + 0.7,
-        "fitting": np.log(fitting / sizes + 0.02) + 1,
+        "kept": np.log(kept + 0.01) + 0.7,
         "owned": np.log(owned + 0.02) + 0.7,
-        "length": evidence.length,
         "denoised": evidence.denoised,
     }
     absence = 2 * evidence.weights(
         "absent",
         typical=evidence.of_signature(evidence.typical),
-        noise=evidence.of_signature(evidence.noise),
-        size=(np.log(sizes / evidence.total + 3e-4) + 3.5) / 1.5,
+        depth=evidence.of_signature(evidence.depth),
+        size=(np.log(row_sums(members) / evidence.total + 3e-4) + 3.5) / 1.5,
         **descriptors,
     )
-    return absence, sigmoid(evidence.weights("trust", **descriptors))
+    return absence, sigmoid(evidence.weights("trust", length=evidence.length, **descriptors))
 
 
 def _adoption(evidence: Evidence, rules: Any, free_members: Any, sizes: Any) -> Any:
@@ -143,7 +143,7 @@ def _adoption(evidence: Evidence, rules: Any, free_members: Any, sizes: Any) -> 
     odds = 2 * evidence.weights(
         "adoption",
         rule=np.log(_softmax(rules)[:-1] @ free_members.T + 0.01) + 1,
-        signature=np.log(evidence.first_signature @ (evidence.shown @ free_members.T) + 0.02) + 1,
+        fit=3 * (evidence.fit @ free_members.T) ** 2,
         size=(np.log(sizes / evidence.total + 1e-3) + 2) / 1.5,
         length=evidence.length,
     )

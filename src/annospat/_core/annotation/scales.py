@@ -41,7 +41,7 @@ class Scale:
         span, new_span = (scale.quantiles[-1] - np.minimum(scale.quantiles[0], 0) for scale in (self, new))
         if not (span > 0).any():
             return ""
-        tops = f"the new ones reach {new.quantiles[-1].max():.3g}, and the model's {self.quantiles[-1].max():.3g}"
+        tops = f"new ones reach {new.quantiles[-1].max():.3g}, the model's {self.quantiles[-1].max():.3g}"
         if self.logged != new.logged and not 1 / 5 < new_span.max() / span.max() < 5:
             logged, other = ("new", "model's") if new.logged else ("model's", "new")
             return f"the {logged} values look log-transformed, and the {other} ones don't ({tops})"
