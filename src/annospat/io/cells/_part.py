@@ -144,7 +144,7 @@ def _without_empty_rows(block: dict[int, pa.Array]) -> dict[int, pa.Array]:
         if values.type == pa.string():
             has_value = pc.not_equal(pc.utf8_trim_whitespace(values), "").fill_null(False)
         filled |= has_value.to_numpy(zero_copy_only=False)
-    return block if filled.all() else {index: values.filter(filled) for index, values in block.items()}
+    return block if filled.all() else {i: values.filter(pa.array(filled)) for i, values in block.items()}
 
 
 def _second_thoughts(
