@@ -2,7 +2,8 @@
 
 The loss is a smooth F1 over many drawn tasks: real and random tissues, with marker lists that are varied,
 cut short or given an invented type, and with a type's cells taken out. It needs the `autograd` package.
-`--leave-out NAME` fits without one real set and scores that set, which estimates accuracy on a new tissue.
+`--leave-out NAME` sets every slope to 0, fits without one real set and scores that set, which estimates
+accuracy on a new tissue.
 """
 
 import argparse
@@ -241,8 +242,8 @@ def unscored_tissues():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=1200)
-    parser.add_argument("--rate", type=float, default=0.03)
+    parser.add_argument("--steps", type=int, default=1000)
+    parser.add_argument("--rate", type=float, default=0.025)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--leave-out", default="", help="a real set's folder name")
     parser.add_argument("--start", type=Path, help="a table as JSON, in place of the current one")
@@ -257,6 +258,8 @@ def main():
     start = np.array(
         [table.get(quantity, {}).get(name, TABLE[quantity][name]) for quantity, name in KEYS], float
     )
+    if options.leave_out:
+        start *= [name == "base" for _, name in KEYS]
     vector = descend(start, real, random, options.steps, options.rate, rng).round(2)
 
     fitted = as_weights(vector.tolist()).table

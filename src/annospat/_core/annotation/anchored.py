@@ -22,7 +22,7 @@ N_FITTED = 24_000
 
 _KNOTS = np.array([-0.3, -0.15, -0.03, 0.1])  # around a gate, where the rules' scores bend
 _BELOW_ALL = -3.0  # a gate that every cell passes
-_DOUBTFUL, _ABSENT = -0.3, 3.0  # log odds that the tissue lacks a type
+_DOUBTFUL, _ABSENT = -0.1, 2.0  # log odds that the tissue lacks a type
 
 
 def draw(
@@ -101,7 +101,7 @@ def fit(
             np.where(certain[types], -np.inf, mixture.absence),
         )
         # Cells that fit the rule, on a stain that is clear of its noise, are at most doubtful.
-        clear = (own & ((levels.depth > 0.7) | (levels.noise < 0.1))).any(axis=1)
+        clear = (own & ((levels.depth > 0.7) | (levels.noise < 0.14))).any(axis=1)
         evident = clear & (seeds[:-1] > max(3, 0.0003 * bare.counts.sum()))
         kept = ((absence < _ABSENT) | evident)[types]
         if kept.all():

@@ -108,8 +108,6 @@ class Evidence:
 
         self.common = (np.log(self.share + 0.003) + 2.7) / 1.3
         self.typical = average @ (10 * levels.typical - 6)
-        self.noise = average @ (8 * levels.noise - 0.7)
-        self.depth = average @ (3 * levels.depth - 1.5)
         self.predictable = average @ (4 * levels.predictable - 1.6)
         self.denoised = 2 * np.exp(-levels.noise / 0.03).mean() - 0.7
 

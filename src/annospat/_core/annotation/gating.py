@@ -1,4 +1,4 @@
-"""Hard gates: the user's fixed ones, and those that give a remainder type its cells."""
+"""Hard gates: the user's fixed ones, and those that settle remainders and subtypes."""
 
 import numpy as np
 
@@ -28,16 +28,23 @@ def remainders(rules: Rules) -> np.ndarray:
     return types[np.argsort(stated[types].sum(axis=1), kind="stable")]
 
 
-def hand_to_remainders(
-    probabilities: np.ndarray, rules: Rules, features: np.ndarray, gates: np.ndarray
+def settle(
+    probabilities: np.ndarray, rules: Rules, features: np.ndarray, gates: np.ndarray, found: np.ndarray
 ) -> None:
-    """Move each cell's chance of Unknown to the first remainder that it fits, in classes x cells.
+    """Pass on, in classes x cells, the chances of the classes that only stand for "none of the others".
 
-    Moved whole, it leaves the other types exactly the cells that they would have without the remainder.
+    Unknown's goes whole to the first remainder that the cell fits, which leaves the other types exactly
+    the cells that they would have without it. A parent's goes to the `found` subtypes that the cell fits.
     """
-    types = remainders(rules)
-    if len(types) and np.isfinite(gates).any():
-        fits = ~broken(rules, features, gates)
-        for kind in types:
-            probabilities[kind] += probabilities[-1] * fits[kind]
-            probabilities[-1] *= ~fits[kind]
+    types, parents = remainders(rules), np.unique(rules.parents[rules.parents >= 0])
+    if not (len(types) or len(parents)) or np.isnan(gates).all():
+        return
+    fits = ~broken(rules, features, gates)
+    for kind in types:
+        probabilities[kind] += probabilities[-1] * fits[kind]
+        probabilities[-1] *= ~fits[kind]
+    for parent in parents:
+        children = np.flatnonzero((rules.parents == parent) & (rules.lineage @ found))
+        takers = fits[children].sum(axis=0, dtype=np.float32)
+        probabilities[children] += fits[children] * (probabilities[parent] / np.maximum(takers, 1))
+        probabilities[parent] *= takers == 0

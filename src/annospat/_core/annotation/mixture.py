@@ -120,22 +120,21 @@ def _profiles(evidence: Evidence, members: Any, sizes: Any) -> Any:
 
 def _judge(evidence: Evidence, members: Any, shown: Any) -> tuple[Any, Any]:
     """Return the log odds that each type's cells are only noise or spill-over, and the trust in its calls."""
-    owned = evidence.of_signature(shown[: len(members)] / (np.sum(shown, axis=0) + 1))
-    kept = (row_sums(members * evidence.fit) + 0.1) / (evidence.n_seeds + 1)
-    descriptors = {
-        "alone": evidence.alone,
-        "kept": np.log(kept + 0.01) + 0.7,
-        "owned": np.log(owned + 0.02) + 0.7,
-        "denoised": evidence.denoised,
-    }
-    absence = 2 * evidence.weights(
+    weights = evidence.weights
+    owned = np.log(evidence.of_signature(shown[: len(members)] / (np.sum(shown, axis=0) + 1)) + 0.02) + 0.7
+    kept = np.log((row_sums(members * evidence.fit) + 0.1) / (evidence.n_seeds + 1) + 0.01) + 0.7
+    bright = evidence.first_signature @ (evidence.d > 0.35).astype(np.float32)
+    absence = 2 * weights(
         "absent",
-        typical=evidence.of_signature(evidence.typical),
-        depth=evidence.of_signature(evidence.depth),
-        size=(np.log(row_sums(members) / evidence.total + 3e-4) + 3.5) / 1.5,
-        **descriptors,
+        owned=owned,
+        kept=kept,
+        brightest=4 * (row_sums(members * bright) + 0.5) / (row_sums(bright * evidence.counts) + 1) - 2,
+        size=(np.log((row_sums(members) + 1) / evidence.total + 3e-4) + 3.5) / 1.5,
+        shared=evidence.of_signature(evidence.shared),
+        lift=evidence.least_lift,
     )
-    return absence, sigmoid(evidence.weights("trust", length=evidence.length, **descriptors))
+    descriptors = {"alone": evidence.alone, "length": evidence.length, "denoised": evidence.denoised}
+    return absence, sigmoid(weights("trust", owned=owned, kept=kept, **descriptors))
 
 
 def _adoption(evidence: Evidence, rules: Any, free_members: Any, sizes: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from .batches import Batches, Reference
 from .decisions import decide
 from .elm import Network, softmax
-from .gating import broken, hand_to_remainders
+from .gating import broken, settle
 from .rules import Rules
 from .scales import Scale
 from .transform import Transform
@@ -70,16 +70,17 @@ class Model:
         features = self.transform(x)
         adjusted = features if design is None else features * np.exp(-design @ self.effects)
         probabilities = self.pooling.T @ softmax(self.network(adjusted))
+        possible = self.pooling.any(axis=0)
         if (self.trust < 1).any():
             # Doubt flattens a cell's probabilities, and leaves their order as it is.
-            trust, possible = self.trust[probabilities.argmax(axis=0)], self.pooling.any(axis=0)
+            trust = self.trust[probabilities.argmax(axis=0)]
             probabilities *= trust
             probabilities[possible] += (1 - trust) / np.float32(possible.sum())
         if np.isfinite(self.fixed_gates).any():
             probabilities[:-1] *= ~broken(self.rules, features, self.fixed_gates)
             probabilities[-1] += 1e-20
             probabilities /= probabilities.sum(axis=0)
-        hand_to_remainders(probabilities, self.rules, features, self.learned_gates)
+        settle(probabilities, self.rules, features, self.learned_gates, possible[:-1])
         return np.asarray(probabilities)
 
     def label(
