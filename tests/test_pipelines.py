@@ -224,8 +224,8 @@ CALLS = {
 
 @pytest.mark.parametrize("name", CALLS)
 def test_ctrl_c_leaves_cells_and_process_as_they_were(analysed, blas_threads, monkeypatch, name, request):
-    if name in ("normalize", "mark_crosscorr", "envelope"):
-        request.applymarker(pytest.mark.xfail(reason="the layer is set early; the tiles' threads stay open"))
+    if name == "normalize":
+        request.applymarker(pytest.mark.xfail(reason="the layer is set before its entry is built"))
     call = CALLS[name]
     monkeypatch.setattr("annospat._store.intensities.BLOCK_ROWS", 1000)
     call(finished := analysed.copy())  # so that imports and caches don't add to the count
