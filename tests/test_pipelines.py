@@ -178,7 +178,6 @@ def test_a_read_only_install_keeps_its_compiled_code_in_the_users_cache(install,
     assert os.name == "nt" or list(home.rglob("*.nbi"))
 
 
-@pytest.mark.xfail(reason="numba refuses cache=True where no folder is writable")
 def test_a_read_only_install_needs_no_home_folder(install, tmp_path):
     (tmp_path / "home").touch()
     code = "import annospat; annospat.tl.mark_crosscorr; print(annospat.__file__)"
@@ -223,9 +222,7 @@ CALLS = {
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_ctrl_c_leaves_cells_and_process_as_they_were(analysed, blas_threads, monkeypatch, name, request):
-    if name == "normalize":
-        request.applymarker(pytest.mark.xfail(reason="the layer is set before its entry is built"))
+def test_ctrl_c_leaves_cells_and_process_as_they_were(analysed, blas_threads, monkeypatch, name):
     call = CALLS[name]
     monkeypatch.setattr("annospat._store.intensities.BLOCK_ROWS", 1000)
     call(finished := analysed.copy())  # so that imports and caches don't add to the count

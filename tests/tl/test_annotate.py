@@ -220,3 +220,9 @@ def test_squidpy_runs_on_the_result_when_a_listed_type_is_absent():
     beta = types.get_loc("Beta")
     assert adata.uns["cell_type_nhood_enrichment"]["zscore"][beta, beta] > 2
     assert adata.uns["cell_type_co_occurrence"]["occ"].shape[:2] == (len(types), len(types))
+
+
+def test_a_transcriptome_is_refused_at_once():
+    genes = anndata.AnnData(sparse.csr_matrix((100_000, 20_000), dtype=np.float32))
+    with pytest.raises(ValueError, match="limit is 500"):
+        asp.tl.annotate(genes, {"A": ["0"]})

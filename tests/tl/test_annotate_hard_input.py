@@ -207,9 +207,12 @@ def test_a_short_list_does_not_swell_a_real_type(shared):
     assert (labels(adata, full) == "B").sum() < 33  # and no B cell
 
 
-def test_keratin_dim_tumour_is_not_called_basal(shared):
+def test_weak_stains_name_cells_only_where_their_companions_agree(shared):
     adata, path = real(shared, "astir_basel_unlabelled")
-    assert (labels(adata, path) == "epithelial(basal)").mean() < 0.05
+    called, x = labels(adata, path), adata.to_df()
+    assert (called == "epithelial(basal)").mean() < 0.05
+    # CD3 is as weak as those keratins, but it is raised together with CD45.
+    assert (called[(x["CD3"] > 0.3) & (x["CD45"] > 0.7)] == "T cells").mean() > 0.5
 
 
 def test_a_coarse_type_takes_all_its_kinds():

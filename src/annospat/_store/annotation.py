@@ -148,8 +148,8 @@ def write_annotation(
 
 def write_normalization(adata: AnnData, key: str, layer: Any, normalization: Normalization) -> None:
     """Store a transformed layer and how it was made."""
-    adata.layers[key] = layer
-    adata.uns[key] = to_entry(normalization) | {"format_version": FORMAT_VERSION}
+    entry = to_entry(normalization) | {"format_version": FORMAT_VERSION}
+    adata.layers[key], adata.uns[key] = layer, entry
 
 
 def read_normalization(adata: AnnData, layer: str | None) -> Normalization | None:

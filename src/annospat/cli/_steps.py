@@ -32,7 +32,9 @@ def connect(scheduler: str | None = None, n_jobs: int | None = None) -> Iterator
     try:
         from distributed import Client
     except ImportError:
-        raise click.ClickException("--scheduler needs Dask: pip install 'annospat[dask]'.") from None
+        raise click.ClickException(
+            "--scheduler needs Dask: pip install '.[dask]' in annospat's clone."
+        ) from None
     try:
         client = Client(scheduler, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError) as error:

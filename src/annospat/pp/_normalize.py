@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._core.annotation.anchored import N_SCANNED
-from .._core.annotation.transform import Transform, fit_transform
+from .._core.annotation.transform import Transform, check_width, fit_transform
 from .._core.messages import check_choice
 from .._store import annotation as store
 from .._store.columns import target
@@ -75,6 +75,7 @@ def normalize(
     (2000, 33)
     """
     check_choice("method", method, ("robust", "log_unit", "arcsinh"))
+    check_width(adata.n_vars)
     cells = Intensities.of(adata, layer, n_jobs=n_jobs, client=client)
     if key_added == layer or key_added in store.model_keys(adata):
         raise ValueError(

@@ -146,6 +146,7 @@ def annotate(
     )
     check_confidence(min_confidence)
     count_threads(n_jobs)
+    transforms.check_width(adata.n_vars)
     store.check_key(adata, key_added, {library_key, batch_key, condition_key, seed_key})
     source, chosen = behind_layer(adata, layer, Intensities.of(adata, layer, n_jobs=n_jobs, client=client))
     if chosen is not None and transform is not None:

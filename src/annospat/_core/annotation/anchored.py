@@ -15,6 +15,7 @@ from .levels import measure
 from .mixture import Mixture, fit_mixture
 from .presence import own_markers, screen
 from .rules import Rules
+from .thinning import thin
 from .weights import FITTED
 
 N_SCANNED = 100_000
@@ -25,23 +26,13 @@ _BELOW_ALL = -3.0  # a gate that every cell passes
 _DOUBTFUL, _ABSENT = -0.1, 2.0  # log odds that the tissue lacks a type
 
 
-def draw(
-    z: np.ndarray, pinned: np.ndarray, size: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Pick about `size` of markers x cells, more of those with a rare marker. Return rows and weights."""
-    n_cells = z.shape[1]
-    if n_cells <= size:
-        return np.arange(n_cells), np.ones(n_cells, np.float32)
-    rarity = np.full(n_cells, 16, np.float32)
+def _rarity(z: np.ndarray) -> np.ndarray:
+    """Return, for markers x cells, how rare each cell's rarest bright marker is."""
+    rarity = np.full(z.shape[1], 16, np.float32)
     for values in z:
         lit = np.flatnonzero(values > 0.55)
-        rarity[lit] = np.maximum(rarity[lit], 1 / (len(lit) / n_cells + 0.002))
-    chance = rarity**0.75
-    for _ in range(3):
-        chance = np.minimum(chance * (size / chance.sum()), 1)
-    chance[pinned] = 1
-    rows = np.flatnonzero(rng.random(n_cells) < chance)
-    return rows, 1 / chance[rows]
+        rarity[lit] = np.maximum(rarity[lit], 1 / (len(lit) / len(values) + 0.002))
+    return rarity
 
 
 def prepare(
@@ -51,7 +42,7 @@ def prepare(
     by_marker = np.ascontiguousarray(t.T)
     levels = measure(by_marker)
     z = levels.scaled(by_marker)
-    rows, counts = draw(z, pins >= 0, size, rng)
+    rows, counts = thin(np.where(pins >= 0, np.inf, _rarity(z) ** 0.75), size, rng)
     none = np.zeros((0, len(z)), np.int8)
     scaled_gates = levels.scaled(gates[:, None].astype(np.float32))[:, 0]
     return Sample(z.take(rows, axis=1), counts, levels, none, none, scaled_gates, pins[rows]), rows
@@ -94,15 +85,13 @@ def fit(
     absence = np.full(n_types, -np.inf)
     logits, pooling = np.zeros((len(rows), 1), np.float32), np.eye(n_types + 1, dtype=np.float32)[-1:]
     types, own = screened.types, own_markers(rules)
+    clear = (own & ((levels.depth > 0.7) | (levels.noise < 0.14))).any(axis=1)
     while len(types):
         mixture = fit_mixture(with_rules(bare, screened.rules, types), FITTED, barred[types])
-        seeds[types], absence[types] = (
-            mixture.seeds.round(),
-            np.where(certain[types], -np.inf, mixture.absence),
-        )
+        seeds[types] = mixture.seeds.round()
+        absence[types] = np.where(certain[types], -np.inf, mixture.absence)
         # Cells that fit the rule, on a stain that is clear of its noise, are at most doubtful.
-        clear = (own & ((levels.depth > 0.7) | (levels.noise < 0.14))).any(axis=1)
-        evident = clear & (seeds[:-1] > max(3, 0.0003 * bare.counts.sum()))
+        evident = clear & (seeds[:-1] > max(2, 0.0002 * bare.counts.sum()))
         kept = ((absence < _ABSENT) | evident)[types]
         if kept.all():
             logits, pooling = _by_class(mixture, types, n_types)

@@ -32,7 +32,7 @@ class Lesson:
     knots
         Knots x markers: the features' values at which `logits` bend, or NaN.
     trust
-        Per class, the chance that the tissue has it at all.
+        Per class, the share of its cells' probabilities that is kept; the rest is spread over all classes.
     """
 
     features: np.ndarray

@@ -26,7 +26,7 @@ class Mixture:
     pooling
         Classes x components: how each component's cells are shared out.
     trust
-        Per class, the chance that a call is right for a reason other than luck.
+        Per class, the share of a cell's probabilities that is kept; the rest is spread over all classes.
     absence, seeds
         Per type, the log odds that the tissue lacks it, and the cells that show all its stated markers.
     gates
@@ -63,9 +63,8 @@ def fit_mixture(sample: Sample, weights: Weights, barred: np.ndarray) -> Mixture
     drift = sigmoid(weights("drift", length=evidence.length))
     rates, profiles = evidence.seed_rates, 0
     # Unknown's profile is held to the cells with no type's markers, or it would swallow a dim type.
-    unmarked = 1 - sigmoid(weights("unknown_hold")) * np.max(
-        evidence.first_signature @ evidence.shown, axis=0
-    )
+    marked = np.max(evidence.first_signature @ evidence.shown, axis=0)
+    unmarked = 1 - sigmoid(weights("unknown_hold")) * marked
 
     for step in range(_N_STEPS):
         stated = evidence.stated(rates)
@@ -92,7 +91,7 @@ def fit_mixture(sample: Sample, weights: Weights, barred: np.ndarray) -> Mixture
         pooling=np.concatenate([np.eye(n_types + 1, n_types, dtype=np.float32), adoption], axis=1),
         trust=np.concatenate([trust[:, 0], np.ones(1, np.float32)]),
         absence=absence[:, 0],
-        seeds=evidence.n_seeds[:, 0],
+        seeds=(evidence.fit > 0.5) @ sample.counts,
         gates=evidence.gates,
     )
 

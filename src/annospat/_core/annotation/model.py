@@ -38,7 +38,7 @@ class Model:
     learned_gates, fixed_gates
         Per marker, on the features' scale: the method's gate and the user's, or NaN.
     trust
-        Per class, the chance that the tissue has it at all.
+        Per class, the share of its cells' probabilities that is kept; the rest is spread over all classes.
     seeds, notes
         Per type, the cells that the method started from, and why the type is doubtful or absent, or "".
     scale, reference

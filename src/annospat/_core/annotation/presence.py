@@ -51,16 +51,19 @@ def screen(sample: Sample, rules: Rules, gates: np.ndarray, pinned: np.ndarray) 
     blank = (noise | (share == 0)) & ~always_on
 
     markers, kept = np.array(rules.markers), positive.sum(axis=1) > 0
-    notes = [
-        f"no cells stand out in {listing(markers[row])}" if row.any() else "" for row in positive & blank
-    ]
-    stained = positive & ~blank
+    lacking = positive & blank
+    for kind in np.flatnonzero(lacking.any(axis=1)):
+        lacking[kind] &= ~_raised_with(sample, positive[kind] & ~blank)
+    notes = [f"no cells stand out in {listing(markers[row])}" if row.any() else "" for row in lacking]
+    stained = positive & ~lacking
     # The least stained go first, so of two types that would become one, the better supported stays.
     for kind in np.argsort(stained.sum(axis=1), kind="stable"):
         if notes[kind] and not pinned[kind]:
             covers = kept & (positive >= stained[kind]).all(axis=1) & (positive < positive[kind]).any(axis=1)
             kept[kind] = stained[kind].any() and not covers.any()
 
+    for kind in np.flatnonzero(kept & ~(rules.stated != 0)[:, ~always_on].any(axis=1)):
+        notes[kind] = f"all cells are alike in {listing(markers[positive[kind]])}, so all count as positive"
     signs = np.where(always_on & (rules.signs < 0), 0, rules.signs).astype(np.int8)
     # A parent keeps the cells that fit none of its subtypes: none at all, if one adds only negatives.
     for child in np.flatnonzero(kept & (rules.parents >= 0)):
@@ -70,6 +73,17 @@ def screen(sample: Sample, rules: Rules, gates: np.ndarray, pinned: np.ndarray) 
         if added.sum() == 1:
             signs[parent, added] = -1
     return Screening(replace(rules, signs=signs), np.flatnonzero(kept), blank, always_on, notes)
+
+
+def _raised_with(sample: Sample, companions: np.ndarray) -> np.ndarray:
+    """Return, per marker, whether it is well above its noise in the cells brightest in all `companions`.
+
+    That shows a weak stain to be real, where its own histogram can't.
+    """
+    if not companions.any():
+        return np.zeros(len(sample.z), bool)
+    brightest = np.argsort(sample.z[companions].min(axis=0))[-max(20, len(sample.counts) // 100) :]
+    return np.asarray(np.median(sample.z[:, brightest], axis=1) > np.maximum(2.4 * sample.levels.noise, 0.1))
 
 
 def own_markers(rules: Rules) -> np.ndarray:

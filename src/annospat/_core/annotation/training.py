@@ -7,6 +7,7 @@ import numpy as np
 from .elm import Network, fit_elm, hinge_units, nearest_centroid, random_units, softmax
 from .lesson import Lesson
 from .moments import Moments
+from .thinning import thin
 
 CLASSIFIERS = ("elm", "centroid")
 
@@ -68,12 +69,7 @@ def train(
 
 def _keep_rare(labels: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
     """Draw about `size` rows, thinning each class to near the root of its share."""
-    if len(labels) <= size:
-        return np.arange(len(labels))
-    chance = np.bincount(labels)[labels] ** -0.5
-    for _ in range(3):
-        chance = np.minimum(chance * (size / chance.sum()), 1)
-    return np.flatnonzero(rng.random(len(labels)) < chance)
+    return thin(np.bincount(labels)[labels] ** -0.5, size, rng)[0]
 
 
 def _sharpness(logits: np.ndarray, wanted: np.ndarray) -> float:

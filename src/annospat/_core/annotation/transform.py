@@ -10,6 +10,8 @@ from .levels import background, quantile
 METHODS = ("robust", "log_unit", "arcsinh", "none")
 
 
+MAX_MARKERS = 500
+
 _LOG_SCALE_TOP = 12.0  # log1p of a 16-bit intensity is 11.1
 _USUAL_BEND = 3.1  # arcsinh(top / cofactor), for markers whose background gives no cofactor
 
@@ -75,6 +77,15 @@ def negative_error(x: np.ndarray, markers: tuple[str, ...], needed_by: str) -> V
     )
 
 
+def check_width(n_markers: int) -> None:
+    """Refuse a panel that is wider than any protein assay, before its cells are loaded."""
+    if n_markers > MAX_MARKERS:
+        raise ValueError(
+            f"The panel has {n_markers:,} markers, and the limit is {MAX_MARKERS}. "
+            "Keep the listed markers and those that vary most, as in adata[:, names]."
+        )
+
+
 def fit_transform(
     x: np.ndarray, method: str, *, cofactor: float = 5.0, winsorize: tuple[float, float] = (0.0, 0.999)
 ) -> Transform:
@@ -82,6 +93,7 @@ def fit_transform(
     zeros, ones = np.zeros(x.shape[1]), np.ones(x.shape[1])
     from_log = False
     if method == "robust":
+        check_width(x.shape[1])
         by_marker = np.ascontiguousarray(x.T, np.float32)
         ranked = np.sort(by_marker, axis=1)
         if from_log := is_logged(ranked):

@@ -4,6 +4,9 @@ They allocate nothing, so they do without numba's reference counts (`_nrt`), whi
 arithmetic of a cell's pairs. "contract" only allows fused multiply-add: NaN and infinity keep their meaning.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 from numba import njit
 
 _OPTIONS = {
@@ -14,6 +17,13 @@ _OPTIONS = {
     "no_cfunc_wrapper": True,
 }
 
-kernel = njit(cache=True, **_OPTIONS)  # called from Python
 part = njit(no_cpython_wrapper=True, **_OPTIONS)  # called from kernels only
 formula = njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)  # called in loops that must vectorise
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that is called from Python, and cache it if any folder is writable."""
+    try:
+        return njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:
+        return njit(**_OPTIONS)(function)

@@ -85,7 +85,7 @@ def open_fcs(path: Path) -> Table:
     try:
         import flowio
     except ImportError:
-        raise ImportError("Reading FCS files needs FlowIO: pip install 'annospat[fcs]'.") from None
+        raise ImportError("Reading FCS files needs FlowIO: pip install flowio.") from None
     try:
         with path.open("rb") as file:
             data = flowio.FlowData(file)

@@ -104,7 +104,7 @@ def _read_zarr(path: Path, lazy: bool) -> AnnData:
     try:
         import dask.array  # noqa: F401
     except ImportError:
-        raise ImportError("lazy=True needs Dask: pip install 'annospat[dask]'.") from None
+        raise ImportError("lazy=True needs Dask: pip install '.[dask]' in annospat's clone.") from None
 
     def matrix(element: Any) -> Any:
         stored = anndata.experimental.read_elem_lazy(element)
