@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -103,15 +103,26 @@ def read_probabilities(adata: AnnData, key: str) -> pd.DataFrame:
     return pd.DataFrame(np.array(adata.obsm[f"{key}_probability"]), index=adata.obs_names, columns=types)
 
 
-def _categorical(classes: np.ndarray, names: list[str]) -> pd.Categorical:
-    used = np.bincount(classes, minlength=len(names)) > 0
-    codes = (np.cumsum(used) - 1).astype(np.int16)[classes]
-    return pd.Categorical.from_codes(codes, [name for name, kept in zip(names, used, strict=True) if kept])
+def _pieces(classes: np.ndarray) -> list[np.ndarray]:
+    # Counting and looking up widen their indices to 64 bits, which for all cells at once is no small array.
+    return np.array_split(classes, len(classes) // 65_536 + 1)
 
 
-def _table(model: Model, classes: np.ndarray) -> pd.DataFrame:
+def _count(classes: np.ndarray, n_classes: int) -> np.ndarray:
+    return np.asarray(sum(np.bincount(piece, minlength=n_classes) for piece in _pieces(classes)))
+
+
+def _categorical(classes: np.ndarray, names: Sequence[str], counts: np.ndarray) -> pd.Categorical:
+    """Name each cell's class. Classes may share a name, and a name without cells is no category."""
+    present = {name for name, count in zip(names, counts, strict=True) if count}
+    categories = [name for name in dict.fromkeys(names) if name in present]
+    codes = np.array([categories.index(name) if name in present else -1 for name in names])
+    codes = codes.astype(np.int8 if len(categories) < 127 else np.int16)
+    return pd.Categorical.from_codes(np.concatenate([codes[piece] for piece in _pieces(classes)]), categories)
+
+
+def _table(model: Model, cells: np.ndarray) -> pd.DataFrame:
     rules = model.rules
-    cells = np.bincount(classes, minlength=len(rules.types) + 1)[:-1]
     noted = np.array([bool(note) for note in model.notes])
     status = np.where(rules.lineage @ cells == 0, "not found", np.where(noted, "doubtful", "found"))
     parents = [rules.types[parent] if parent >= 0 else "" for parent in rules.parents]
@@ -125,18 +136,19 @@ def write_annotation(
 ) -> None:
     """Store labels and their model, replacing all that an earlier call left under `key`."""
     names = [*model.rules.types, UNKNOWN]
+    counts = _count(labels.classes, len(names))
     columns = {
-        key: _categorical(labels.classes, names),
+        key: _categorical(labels.classes, names, counts),
         f"{key}_confidence": labels.confidence,
-        f"{key}_status": _categorical(labels.status, list(STATUSES)),
+        f"{key}_status": _categorical(labels.status, STATUSES, _count(labels.status, len(STATUSES))),
     }
     for level, ancestors in enumerate(labels_by_level(model.rules), start=1):
-        columns[f"{key}_level{level}"] = _categorical(ancestors[labels.classes], names)
+        columns[f"{key}_level{level}"] = _categorical(labels.classes, [names[a] for a in ancestors], counts)
     entry = to_entry(model) | {
         "format_version": FORMAT_VERSION,
         "params": {name: "" if value is None else value for name, value in params.items()},
         "types": np.array(names, dtype=object),
-        "table": _table(model, labels.classes),
+        "table": _table(model, counts[:-1]),
     }
     earlier = read_rules(adata, key)
     stale = [f"{key}_level{level + 1}" for level in range(len(labels_by_level(earlier)) if earlier else 0)]

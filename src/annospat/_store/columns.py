@@ -58,13 +58,16 @@ def text_categories(series: pd.Series) -> pd.Categorical:
 
 
 def write_columns(adata: AnnData, columns: Mapping[str, Any], drop: Sequence[str] = ()) -> None:
-    """Set columns of `obs` in one step, and remove those in `drop`."""
-    obs = adata.obs.copy(deep=False) if isinstance(adata.obs, pd.DataFrame) else adata.obs.to_memory()
-    for name in set(drop).intersection(obs.columns).difference(columns):
-        del obs[name]
+    """Set columns of `obs`, and remove those in `drop`."""
+    if not isinstance(adata.obs, pd.DataFrame):
+        adata.obs = adata.obs.to_memory()
+    elif adata.is_view:
+        adata.obs = adata.obs.copy()
+    # In place: given a new table, AnnData copies and checks every cell's name.
+    for name in set(drop).intersection(adata.obs.columns).difference(columns):
+        del adata.obs[name]
     for name, values in columns.items():
-        obs[name] = values
-    adata.obs = obs
+        adata.obs[name] = values
     for name in (*columns, *drop):
         # Colours follow the categories by position, so the old ones would land on other types.
         adata.uns.pop(f"{name}_colors", None)
