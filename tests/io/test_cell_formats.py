@@ -157,6 +157,7 @@ def test_an_anndata_gets_its_images_and_positions(tmp_path, name, lazy):
     getattr(small_anndata(), f"write_{name[2:]}")(tmp_path / name)
     adata = asp.read(tmp_path / name, lazy=lazy)
     assert hasattr(adata.X, "compute") == lazy
+    assert list(adata.obs_names) == list(asp.read(tmp_path / name).obs_names)
     assert (adata.X.dtype, np.asarray(adata.X).ravel().tolist()) == (np.float32, list(range(6)))
     assert adata.obs["image"].tolist() == ["3", "3", "12"]
     assert adata.obsm["spatial"].tolist() == [[1, 4], [2, 5], [3, 6]]

@@ -113,7 +113,8 @@ def _read_zarr(path: Path, lazy: bool) -> AnnData:
 
     # Workers find the store by its absolute path. What is small stays in memory, and can be written to.
     group = zarr.open_group(path.absolute(), mode="r")
-    small = {key: anndata.io.read_elem(group[key]) for key in ("obs", "var", "uns") if key in group}
+    small = {key: anndata.io.read_elem(group[key]) for key in ("var", "uns") if key in group}
+    small["obs"] = _read_obs(group["obs"])
     layers = {name: matrix(group["layers"][name]) for name in group.get("layers", ())}
     per_cell = {name: group["obsm"][name] for name in group.get("obsm", ())}
     obsm = {
@@ -123,6 +124,20 @@ def _read_zarr(path: Path, lazy: bool) -> AnnData:
     return with_names_unchecked(
         matrix(group["X"]) if "X" in group else None, layers=layers, obsm=obsm, **small
     )
+
+
+def _read_obs(group: Any) -> pd.DataFrame:
+    """Read `obs`, its names in pieces: read whole, they take ten times their final size on the way."""
+    key = group.attrs["_index"]
+    stored = group[key] if hasattr(group[key], "shape") else group[key]["values"]
+    step = stored.chunks[0] * max(1, _LAZY_ROWS // stored.chunks[0])
+    pieces = [
+        pd.Index(stored[start : start + step].tolist(), dtype=str)
+        for start in range(0, stored.shape[0], step)
+    ]
+    names = pd.Index([], dtype=str).append(pieces).rename(None if key == "_index" else key)
+    columns = {name: anndata.io.read_elem(group[name]) for name in group.attrs["column-order"]}
+    return pd.DataFrame(columns, index=names, copy=False)
 
 
 def _is_table_of_numbers(element: Any) -> bool:
