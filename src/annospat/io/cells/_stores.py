@@ -99,6 +99,7 @@ def _table_in(path: Path, name: str | None) -> Path:
 def _read_zarr(path: Path, lazy: bool) -> AnnData:
     if not lazy:
         return anndata.read_zarr(path)
+    import pyarrow
     import zarr
 
     try:
@@ -121,9 +122,11 @@ def _read_zarr(path: Path, lazy: bool) -> AnnData:
         name: matrix(element) if _is_table_of_numbers(element) else anndata.io.read_elem(element)
         for name, element in per_cell.items()
     }
-    return with_names_unchecked(
-        matrix(group["X"]) if "X" in group else None, layers=layers, obsm=obsm, **small
-    )
+    x = matrix(group["X"]) if "X" in group else None
+    adata = with_names_unchecked(x, layers=layers, obsm=obsm, **small)
+    # AnnData has just made a passing copy of the names, whose memory Arrow would keep for itself.
+    pyarrow.default_memory_pool().release_unused()
+    return adata
 
 
 def _read_obs(group: Any) -> pd.DataFrame:
