@@ -81,9 +81,9 @@ def transformed(tissues):
 
 
 def absent_types(tissues):
-    rows, lost = {}, 0
+    rows, present = {}, []
     for tissue in tissues:
-        lost += (status(annotated(tissue))[tissue.scored] == "not found").sum()
+        present += list(status(annotated(tissue))[tissue.scored])
         for name in tissue.scored:
             adata = annotated(tissue.cells(tissue.truth != name))
             rows[f"{name} in {tissue.name}"] = (adata.obs["cell_type"] == name).mean(), status(adata)[name]
@@ -97,7 +97,8 @@ def absent_types(tissues):
     worst = ", ".join(f"{name.split('_')[0]} {share:.1%}" for name, share in over.items())
     yield "The same, cases over 5%", "none", f"{len(over)} of {len(table)} ({worst})"
     yield "Such types reported as doubtful or not found", "most", f"{(table['status'] != 'found').mean():.0%}"
-    yield "Present types reported as not found", "none", str(lost)
+    yield "Present types reported as not found", "none", str(present.count("not found"))
+    yield "Present types reported as doubtful", "", f"{present.count('doubtful')} of {len(present)}"
 
 
 def invented_types(tissues):

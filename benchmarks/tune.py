@@ -140,7 +140,7 @@ def draw_task(source, rng):
         ["list", "absent", "short", "unlisted", "invented", "merged"], p=[0.42, 0.14, 0.18, 0.09, 0.07, 0.1]
     )
     cells = source.forms[rng.integers(len(source.forms))]
-    tissue = varied(cells, rng) if rng.random() < 0.45 else cells.tissue
+    tissue = varied(cells, rng) if rng.random() < 0.3 else cells.tissue
     absent, unlisted = [], []
     if kind == "absent":
         absent = [str(rng.choice(list(source.without)))]

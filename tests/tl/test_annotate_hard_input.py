@@ -237,3 +237,11 @@ def test_a_dim_and_varied_commonest_type_does_not_leak_to_unknown(shared):
     tumour = adata.obs["label"] == "Keratin-positive tumor"
     for rows in (slice(None), slice(0, 4000), slice(4000, None)):
         assert (labels(adata[rows].copy(), markers)[tumour[rows]] == "Tumour").mean() > 0.8
+
+
+def test_a_real_type_that_is_nearly_all_the_cells_does_not_collapse(shared):
+    adata, markers = real(shared, "risom_dcis_mibi")
+    tumour = adata.obs["label"].str.startswith("TUMOR").to_numpy(bool)
+    for seed in range(2):
+        kept = tumour | (np.random.default_rng(seed).random(len(tumour)) < 0.012)
+        assert (labels(adata[kept].copy(), markers) == "Tumour").mean() > 0.7

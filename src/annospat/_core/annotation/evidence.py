@@ -158,7 +158,7 @@ class Evidence:
         self.claimed = sigmoid(np.max(stated, axis=0) + 1.5)
         missed = np.log1p(-0.98 * sigmoid(stated + 1.5))
         alone = row_sums(np.exp(np.sum(missed, axis=0) - missed) * seeds) / (self.n_seeds + 1)
-        self.alone = np.log(alone + 0.02) + 1.2
+        self.alone, self.undisputed = np.log(alone + 0.02) + 1.2, alone * self.n_seeds
         self.bias = 2 * self.weights(
             "type",
             alone=self.alone,

@@ -77,11 +77,13 @@ def fit_mixture(sample: Sample, weights: Weights, barred: np.ndarray) -> Mixture
         members = _pin(np.concatenate([assigned[:n_types] * held, blank, assigned[n_types + 1 :]]), sample)
         sizes, shown = row_sums(members) + 0.01, members @ evidence.lit.T
         rates = (shown[:n_types] + 3 * evidence.seed_rates) / (sizes[:n_types] + 3)
+        # A type is no rarer than the cells that fit its rule alone, or one bad step could starve it.
+        abundances = np.concatenate([np.maximum(sizes[:n_types], 0.8 * evidence.undisputed), sizes[n_types:]])
         if step < _N_STEPS - 1:
-            profiles = _profiles(evidence, members, sizes)
+            profiles = _profiles(evidence, members, sizes, abundances)
 
     free = members[n_types:] / sizes[n_types:]
-    adoption = _adoption(evidence, rules[: n_types + 1], free, sizes[:n_types])
+    adoption = _adoption(evidence, rules[: n_types + 1], free, abundances[:n_types])
     if (sample.pins >= 0).any():
         votes = (np.arange(n_types + 1)[:, None] == sample.pins).astype(np.float32) @ assigned[n_types:].T
         adoption = (adoption + votes) / (1 + np.sum(votes, axis=0))
@@ -105,7 +107,7 @@ def _pin(members: Any, sample: Sample) -> Any:
     return members * free + pinned * np.maximum(0.5 * (row_sums(members) + 20) / (row_sums(pinned) + 2), 1)
 
 
-def _profiles(evidence: Evidence, members: Any, sizes: Any) -> Any:
+def _profiles(evidence: Evidence, members: Any, sizes: Any, abundances: Any) -> Any:
     """Return components x cells: the log density under one shared covariance, and the log abundance."""
     weights, d = evidence.weights, evidence.d
     means = members @ d.T / sizes
@@ -113,7 +115,7 @@ def _profiles(evidence: Evidence, members: Any, sizes: Any) -> Any:
     ridge = np.exp(weights("ridge", denoised=evidence.denoised) - 5)
     slopes = np.linalg.solve(scatter / evidence.total + ridge * np.eye(len(d), dtype=np.float32), means.T).T
     strength = 0.5 * np.exp(weights("profile", denoised=evidence.denoised))
-    abundance = weights("abundance") * (np.log(sizes / evidence.total + 1e-3) + 2.5)
+    abundance = weights("abundance") * (np.log(abundances / evidence.total + 1e-3) + 2.5)
     return (strength * slopes) @ d + (abundance - 0.5 * strength * row_sums(slopes * means))
 
 

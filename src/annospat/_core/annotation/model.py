@@ -70,7 +70,7 @@ class Model:
         features = self.transform(x)
         adjusted = features if design is None else features * np.exp(-design @ self.effects)
         probabilities = self.pooling.T @ softmax(self.network(adjusted))
-        possible = self.pooling.any(axis=0)
+        possible = self.pooling.sum(axis=0) > 0
         if (self.trust < 1).any():
             # Doubt flattens a cell's probabilities, and leaves their order as it is.
             trust = self.trust[probabilities.argmax(axis=0)]

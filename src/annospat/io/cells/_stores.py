@@ -99,7 +99,7 @@ def _table_in(path: Path, name: str | None) -> Path:
 def _read_zarr(path: Path, lazy: bool) -> AnnData:
     if not lazy:
         return anndata.read_zarr(path)
-    import pyarrow
+    import pyarrow as pa
     import zarr
 
     try:
@@ -125,7 +125,7 @@ def _read_zarr(path: Path, lazy: bool) -> AnnData:
     x = matrix(group["X"]) if "X" in group else None
     adata = with_names_unchecked(x, layers=layers, obsm=obsm, **small)
     # AnnData has just made a passing copy of the names, whose memory Arrow would keep for itself.
-    pyarrow.default_memory_pool().release_unused()
+    pa.default_memory_pool().release_unused()
     return adata
 
 
