@@ -1,0 +1,51 @@
+"""Write a model and results in the current format: `python tests/write_results.py tests/data/format-N`.
+
+Run it once for each format version. What `expected.json` holds, every later version must read from the two.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import annospat as asp
+
+TABLES = ("types", "probabilities", "summaries", "curves", "envelopes", "comparison", "composition")
+TABLES += ("interactions", "heterogeneity", "states")
+
+
+def digest(adata):
+    """Return each stored table's size, and its columns' sums or first values."""
+    digests = {}
+    for name in TABLES:
+        table = getattr(asp.get, name)(adata)
+        numbers = table.select_dtypes("number")
+        digests[name] = {"rows": len(table)} | {
+            key: float(value) for key, value in numbers.astype(float).sum().items()
+        }
+        digests[name] |= {key: str(table[key].iloc[0]) for key in table if key not in numbers}
+    return digests
+
+
+def main(folder):
+    names = ("Acinar", "Ductal", "Alpha", "Beta")
+    markers = {name: asp.datasets.pancreas_markers()[name] for name in names}
+    adata = asp.datasets.pancreas(1200, 6)[
+        :, sorted({m for own in markers.values() for m in own} | {"VIM"})
+    ].copy()
+    asp.pp.normalize(adata)
+    asp.tl.annotate(adata, markers, layer="normalized", library_key="image", batch_key="condition")
+    asp.tl.cell_states(adata, {"granules": ["SYP", "CHGA"]})
+    asp.tl.mark_crosscorr(adata, library_key="image", n_steps=33)
+    asp.tl.envelope(adata, "Acinar", "Ductal", n_perms=39)
+    asp.tl.composition(adata, library_key="image")
+    asp.tl.interactions(adata, library_key="image")
+    asp.tl.heterogeneity(adata, library_key="image", min_cells=50)
+    asp.tl.compare(adata, "condition", sample_key="patient")
+    folder.mkdir(exist_ok=True)
+    adata.write_h5ad(folder / "cells.h5ad", compression="gzip")
+    asp.write_model(adata, folder / "model.h5ad")
+    (folder / "expected.json").write_text(json.dumps(digest(adata), indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
