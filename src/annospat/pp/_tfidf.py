@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.annotation.moments import group_sums
 from .._store.columns import categorical, target
-from .._store.intensities import Intensities, dense
+from .._store.intensities import Intensities, sample_rows
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -19,7 +19,7 @@ _MAX_CELLS = 200_000  # 20 of them lie past the 99.99th percentile
 
 
 def _scale(low: np.ndarray, span: np.ndarray, weights: np.ndarray | float, block: np.ndarray) -> np.ndarray:
-    scaled = (dense(block) - low) / span
+    scaled = (block - low) / span
     np.clip(scaled, 0, 1, out=scaled)
     scaled *= weights
     return np.asarray(scaled)
@@ -81,8 +81,8 @@ def tfidf(
         raise ValueError(f"obs[{cluster_key!r}] is empty. Pass the column that holds the cell types.")
     if key_added == layer:
         raise ValueError(f"key_added={key_added!r} would overwrite the intensities. Choose another name.")
-    rows = np.random.default_rng(rng).choice(cells.n_cells, min(cells.n_cells, _MAX_CELLS), replace=False)
-    low, high = np.quantile(cells.take(np.sort(rows)), [1e-4, 1 - 1e-4], axis=0).astype(np.float32)
+    rows = sample_rows(cells.n_cells, _MAX_CELLS, np.random.default_rng(rng))
+    low, high = np.quantile(cells.take(rows), [1e-4, 1 - 1e-4], axis=0).astype(np.float32)
     span = np.where(high > low, high - low, np.float32(np.inf))
 
     codes = labels.codes.astype(np.int32) + 1

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from .._core.annotation import states as factors
-from .._core.annotation.transform import METHODS, Transform, fit_transform, negative_error
+from .._core.annotation.transform import METHODS, Transform, fit_transform
 from .._core.messages import check_choice, listing, warn
 from .._core.parallel import serial_blas
 from .._store import descriptions
 from .._store.annotation import read_normalization
 from .._store.columns import target
-from .._store.intensities import Intensities, sample_rows
+from .._store.intensities import Intensities, if_finite, sample_rows
 from ..io.markers import as_markers
 
 if TYPE_CHECKING:
@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 _MAX_CELLS = 100_000
 
 
-def _score(transform: Transform, weights: np.ndarray, block: np.ndarray) -> np.ndarray | None:
-    return transform(block) @ weights if np.isfinite(block).all() else None
+def _score(transform: Transform, weights: np.ndarray, block: np.ndarray) -> np.ndarray:
+    return np.asarray(transform(block) @ weights)
 
 
 def cell_states(
@@ -98,11 +98,9 @@ def cell_states(
     sample = cells.take(sample_rows(cells.n_cells, _MAX_CELLS, np.random.default_rng(rng)))
     with serial_blas:
         fitted = fit_transform(sample, transform, cofactor=cofactor)
-        if fitted.needs_nonnegative and sample.min() < 0:
-            raise negative_error(sample, cells.markers, "The log transform")
-        weights = factors.fit(fitted(sample), marks)
+        weights = factors.fit(fitted(fitted.checked(cells.markers, sample)), marks)
     scores = np.empty((cells.n_cells, len(names)), np.float32)
-    for rows, block in cells.map(partial(_score, fitted, weights.T.astype(np.float32))):
+    for rows, block in cells.map(partial(if_finite, partial(_score, fitted, weights.T.astype(np.float32)))):
         if block is None:
             raise cells.not_finite()
         scores[rows] = block

@@ -12,7 +12,7 @@ import pandas as pd
 
 from .._core.annotation import agreement
 from .._core.annotation.rules import UNKNOWN
-from .._core.annotation.transform import METHODS, fit_transform, negative_error
+from .._core.annotation.transform import METHODS, fit_transform
 from .._core.messages import check_choice, listing, not_among
 from .._core.parallel import serial_blas, spread
 from .._store.columns import categorical
@@ -268,9 +268,7 @@ def _silhouettes(
     x = cells.take(rows)
     with serial_blas:
         transform = fit_transform(x, method)
-    if transform.needs_nonnegative and x.min() < 0:
-        raise negative_error(x, cells.markers, "The log transform")
-    features = transform(x)
+    features = transform(transform.checked(cells.markers, x))
     tasks = [(features[np.searchsorted(rows, draw.rows)], draw.groups, len(groups)) for draw in draws]
     return pd.DataFrame(
         list(spread(agreement.silhouettes, tasks, n_jobs=cells.n_jobs, description="Silhouette"))

@@ -58,14 +58,9 @@ class Transform:
 
     def checked(self, markers: tuple[str, ...], x: np.ndarray) -> np.ndarray:
         """Return `x`, unless it has negative values and the transform has no meaning for them."""
-        if self.needs_nonnegative and x.min() < 0:
+        if self.method == "log_unit" and x.min() < 0:
             raise negative_error(x, markers, "The log transform")
         return x
-
-    @property
-    def needs_nonnegative(self) -> bool:
-        """Whether a negative intensity has no meaning under this transform."""
-        return self.method == "log_unit"
 
 
 def negative_error(x: np.ndarray, markers: tuple[str, ...], needed_by: str) -> ValueError:
