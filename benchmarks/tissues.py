@@ -1,193 +1,268 @@
-"""Random tissues with known types, in four technologies, each with an imperfect marker list.
+"""Simulated tissues with known types, in seven technologies, each with an imperfect marker list.
 
-They have what makes real panels hard: spill-over, dim and partly positive types, markers that other
-types share without the list saying so, states, blank channels and populations that aren't listed.
-One in three is clean, so that what is plain stays plain.
+They have what makes real panels hard: spill-over, dim and partly positive types, failed stains, states,
+differences between donors, and populations that aren't listed. Some are clean, so that what is plain stays
+plain.
 """
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from .atlas import ORGANS
+from .plans import family_plan, table_plan, textbook_plan
 from .sets import Tissue
 
-_TECHNOLOGIES = ("imc", "mibi", "codex", "cytof")
-_LOG_BACKGROUND = {"imc": (-2.5, 1.0), "mibi": (-5.5, 1.0), "codex": (-2.6, 1.1), "cytof": (-3.6, 0.8)}
+# Each technology's share of the tissues, and the mean and spread of its log background.
+_TECHNOLOGIES = {
+    "imc": (0.24, -3.0, 0.85),
+    "mibi": (0.21, -5.0, 1.0),
+    "codex": (0.17, -3.2, 0.95),
+    "cycif": (0.1, -2.6, 0.8),
+    "cytof": (0.13, -4.0, 0.9),
+    "flow": (0.04, -4.0, 0.7),
+    "plain": (0.11, -3.2, 0.7),
+}
+_SUSPENSIONS = ("cytof", "flow")
 
 
-@dataclass(frozen=True)
-class _Type:
-    inherited: list
-    own: list
-    lineage: int
-    host: int = -1  # the type to whose markers it adds its own
-
-
-def _family_tree(rng):
-    supply = iter(range(1000))
-
-    def fresh(count):
-        return [next(supply) for _ in range(count)]
-
-    types = []
-    for lineage in range(rng.integers(3, 6)):
-        size = rng.choice([1, 1, 2, 3, 5]) if lineage else rng.integers(4, 9)
-        common, branch = fresh(rng.choice([1, 1, 2]) if size > 1 else 0), []
-        for index in range(size):
-            chance = rng.random()
-            if index and chance < 0.15:
-                host = types[-1]
-                types.append(
-                    _Type(host.inherited + host.own, fresh(rng.choice([1, 1, 2])), lineage, len(types) - 1)
-                )
-            elif size > 2 and chance < 0.45:
-                branch = branch or fresh(1)
-                types.append(_Type(common + branch, fresh(1), lineage))
-            else:
-                types.append(
-                    _Type(common, fresh(rng.choice([1, 1, 2, 2, 3] if common else [1, 2, 2, 3, 4])), lineage)
-                )
-    if rng.random() < 0.4:
-        # A true type with the markers of two others, as NKT cells have.
-        first, second = types[0], types[rng.integers(1, len(types) - 1)]
-        types.insert(-1, _Type(first.inherited, [first.own[0], second.own[0]], first.lineage, 0))
-    return types, next(supply)
-
-
-def _abundances(types, rng):
-    """Return each type's share, then that of cells with no marker. The last type often dominates."""
-    shares = rng.lognormal(0, 1.1, len(types))
-    if rng.random() < 0.7:
-        shares[-1] = shares.sum() * rng.uniform(0.3, 2)
-    for index, kind in enumerate(types[:-1]):
-        if kind.host >= 0:
-            shares[index] = min(shares[index], shares[kind.host] * rng.uniform(0.1, 0.8))
-    shares = np.append(shares, shares.sum() * rng.uniform(0, 0.15))
-    shares = np.maximum(shares / shares.sum(), 0.004)
-    return shares / shares.sum()
-
-
-def _relatives_markers(types, kind):
-    return {marker for other in types if other.lineage == kind.lineage for marker in other.own}
-
-
-def _expression(types, lineages, n_defining, mess, rng):
-    """Return classes x markers of the level, and of the share of cells that have it."""
-    n = len(types) + 1
-    level, share = np.zeros((n, n_defining)), np.ones((n, n_defining))
-    for index, kind in enumerate(types):
-        near = np.isin(np.arange(n_defining), list(_relatives_markers(types, kind)))
-        for marker in np.flatnonzero(rng.random(n_defining) < mess**2 * np.where(near, 0.15, 0.035)):
-            level[index, marker] = (
-                np.exp(rng.uniform(-2, -0.5)) if rng.random() < 0.75 else rng.uniform(0.6, 1)
-            )
-            share[index, marker] = rng.uniform(0.3, 1)
-        level[index, kind.inherited] = rng.lognormal(-0.15, 0.35, len(kind.inherited))
-        level[index, kind.own], share[index, kind.inherited + kind.own] = 1, 1
-        for marker in kind.own[1:]:
-            chance = rng.random() / mess**2 if kind.host else 1
-            share[index, marker] = rng.uniform(0.15, 0.8) if chance < 0.35 else float(chance > 0.42)
-    broad, states, constant, blank = rng.integers([1, 0, 0, 0], [4, 8, 3, 5] if mess == 1 else 2)
-    widespread = (rng.random((lineages.max() + 2, broad)) < 0.55)[lineages] & (rng.random((n, broad)) < 0.8)
-    level = np.hstack(
-        [
-            level,
-            widespread * rng.lognormal(-0.2, 0.4, (n, broad)),
-            (rng.random((n, states)) < 0.5) * rng.lognormal(-0.3, 0.4, (n, states)),
-            rng.lognormal(0, 0.2, (n, constant)),
-            np.zeros((n, blank)),
-        ]
+def _completed(plan, mess, rng):
+    """Add cells with no marker, and proteins that are widespread, a state, in every cell or in none."""
+    n = len(plan.level) + 1
+    broad, states, constant, blank = rng.integers(0, [4, 10, 4, 4] if rng.random() < mess else [1, 2, 2, 3])
+    place = np.append(plan.place, rng.choice(plan.place))
+    widespread = (rng.random((place.max() + 1, broad)) < 0.55)[place] & (rng.random((n, broad)) < 0.8)
+    level = [
+        np.pad(plan.level, ((0, 1), (0, 0))),
+        widespread * rng.lognormal(-0.2, 0.4, (n, broad)),
+        (rng.random((n, states)) < rng.uniform(0.1, 1, states)) * rng.lognormal(-0.3, 0.4, (n, states)),
+        rng.lognormal(0, 0.2, (n, constant)),
+        np.zeros((n, blank)),
+    ]
+    share = [np.pad(plan.share, ((0, 1), (0, 0))), np.ones((n, broad)), rng.beta(0.7, 3, (n, states))]
+    abundance = np.maximum(plan.abundance / plan.abundance.sum(), 0.003)
+    abundance[rng.random(n - 1) < 0.03] = 0.0012
+    if rng.random() < 0.08:
+        abundance[(abundance * (plan.truth != "Unknown")).argmax()] *= np.exp(rng.uniform(1, 5.5))
+    abundance = np.append(
+        abundance, abundance.sum() * rng.choice([0, 0.01, 0.03, 0.11]) * rng.lognormal(0, 0.4)
     )
-    share = np.hstack(
-        [share, np.ones((n, broad)), rng.beta(0.7, 3, (n, states)), np.ones((n, constant + blank))]
+    if abundance.max() > 3:
+        abundance[-1] = min(abundance[-1], 0.3)
+    return replace(
+        plan,
+        level=np.hstack(level),
+        share=np.hstack([*share, np.ones((n, constant + blank))]),
+        abundance=abundance / abundance.sum(),
+        place=place,
+        truth=np.append(plan.truth, "Unknown"),
+        reach=np.append(plan.reach, rng.uniform(0.2, 1, broad + states + constant + blank)),
     )
-    return level, share
 
 
-def _proteins(classes, level, share, mess, rng):
-    n_cells, (n_classes, n_markers) = len(classes), level.shape
-    donors = rng.normal(0, rng.uniform(0.05, 0.3), (n_classes, rng.integers(2, 12), n_markers))
-    donors[-2] *= rng.uniform(1, 6)
-    log = donors[classes, rng.integers(donors.shape[1], size=n_cells)] - donors.var(axis=1)[classes] / 2
-    log += rng.normal(0, rng.uniform(0.45, 0.9) * rng.lognormal(0, 0.2, n_markers), log.shape)
-    log += rng.normal(0, rng.uniform(0.1, 0.45), (n_cells, 1))
-    log -= (rng.random((n_cells, 1)) < rng.uniform(0, 0.2)) * rng.exponential(1, (n_cells, 1))
-    log -= (rng.random(log.shape) < rng.uniform(0, 0.12)) * 1.6
-    return level[classes] * (rng.random(log.shape) < share[classes]) * np.exp(log * mess**0.5)
+def _scatter(rng, spread, shape):
+    return np.exp(np.float32(spread) * rng.standard_normal(shape, np.float32))
 
 
-def _spill(x, classes, lineages, rng):
-    """Return what three neighbours add. Relatives sit together, and cells of one type most of all."""
-    affinity = rng.lognormal(0, 0.8, (len(lineages),) * 2)
-    affinity = (affinity + affinity.T) * np.where(lineages[:, None] == lineages, 3, 1)
-    affinity += np.eye(len(lineages)) * rng.uniform(5, 25)
-    strength, added = rng.uniform(0.06, 0.3), np.zeros_like(x)
-    for index, row in enumerate(affinity):
-        cells = np.flatnonzero(classes == index)
-        for neighbors in rng.choice(len(x), (3, len(cells)), p=row[classes] / row[classes].sum()):
-            fraction = rng.gamma(0.7, strength / 0.7, (len(cells), 1)).clip(0, 0.8)
-            added[cells] += 0.7 * fraction * rng.lognormal(0, 0.4, (len(cells), x.shape[1])) * x[neighbors]
-    return added
+def _proteins(plan, populations, donors, mess, rng):
+    """Return cells x markers. The largest population varies most between donors, as a tumour does."""
+    shape, (n_populations, n_markers) = (len(populations), plan.level.shape[1]), plan.level.shape
+    spread = np.full((n_populations, 1, 1), rng.uniform(0.05, 0.35) * mess)
+    spread[plan.abundance.argmax()] = rng.uniform(0.1, 1.3) * mess**2
+    by_donor = (n_populations, donors.max() + 1, n_markers)
+    level = plan.level[:, None] * _scatter(rng, spread, by_donor) * np.exp(-(spread**2) / 2)
+    level *= _scatter(rng, spread / 2, (*by_donor[:2], 1))
+    # A protein that only some cells have goes by donor, and by a state of the cell that others share.
+    leaning = rng.uniform(0, 1.5) * rng.standard_normal(by_donor)[populations, donors]
+    leaning += rng.normal(0, rng.uniform(0.2, 1.2), (len(populations), 1)) + rng.standard_normal(
+        shape, np.float32
+    )
+    on = np.tanh(0.8 * leaning / leaning.std()) < 2 * plan.share[populations] - 1
+    x = level[populations, donors].astype(np.float32) * np.where(
+        on, 1, np.float32(rng.uniform(0, 0.12) * mess)
+    )
+    x *= _scatter(rng, rng.uniform(0.4, 0.85) * mess**0.5 * rng.lognormal(0, 0.2, n_markers), shape)
+    x *= _scatter(rng, rng.uniform(0.1, 0.45) * mess, (len(x), 1))
+    # Sections cut through cells, and masks miss some of a stain.
+    x *= np.exp((rng.random((len(x), 1)) < rng.uniform(0, 0.25) * mess**2) * -rng.exponential(1, (len(x), 1)))
+    return x * np.where(rng.random(shape, np.float32) < rng.uniform(0, 0.12) * mess**2, 0.2, 1)
+
+
+def _faded(plan, populations, donors, mess, rng):
+    """Return a factor per cell: large populations have parts that have all but lost their markers."""
+    shares = rng.beta(0.6, 3, len(plan.abundance)) * mess**3 * np.minimum(4 * plan.abundance, 1)
+    by_donor = shares * rng.lognormal(-0.3, 0.8, (donors.max() + 1, len(shares)))
+    faded = rng.random(len(donors)) < by_donor[donors, populations].clip(0, 0.8)
+    return np.where(faded, rng.uniform(0.02, 0.25) * _scatter(rng, 0.7, len(donors)), 1)
+
+
+def _spill(x, plan, populations, donors, mess, rng):
+    """Set each donor's cells on a line, near their own kind, and mix each with its neighbours there."""
+    n_places = plan.place.max() + 1
+    home = rng.permutation(n_places)[plan.place] + rng.normal(0, 0.25, len(plan.place))
+    position = home[populations] + rng.normal(0, rng.uniform(0.08, 0.5, len(home))[populations])
+    roaming = rng.random(len(x)) < (rng.beta(1, 4, len(home)) * (plan.abundance < 0.15))[populations]
+    order = np.lexsort((np.where(roaming, rng.permutation(position), position), donors))
+    reach = (plan.reach * rng.lognormal(0, 0.3, x.shape[1])).astype(np.float32)
+    strength, mixed = rng.uniform(0.04, 0.17) * mess**2, x[order]
+    for offset in (-2, -1, 1, 2):
+        fraction = rng.gamma(0.6, strength / 0.6, (len(x), 1)).clip(0, 0.7).astype(np.float32)
+        gained = reach * _scatter(rng, 0.4, x.shape) * x[np.roll(order, offset)]
+        mixed = mixed * (1 - 0.4 * fraction) + fraction * gained
+    return mixed[np.argsort(order)]
 
 
 def _standardized(x):
     return (x - x.mean(axis=0)) / (x.std(axis=0) + 1e-9)
 
 
-def _measure(x, classes, technology, rng):
-    n_cells, n_markers = x.shape
-    background = rng.lognormal(*_LOG_BACKGROUND[technology], n_markers).clip(0, 0.35)
-    by_class = rng.lognormal(0, 0.25, (classes.max() + 1, n_markers))[classes]
-    x = x + background * by_class * rng.lognormal(0, 0.3, (n_cells, 1)) * rng.lognormal(0, 0.3, x.shape)
+def _stained(x, plan, populations, donors, technology, mess, rng):
+    """Add each antibody's background, which varies by population, donor and cell. A few antibodies fail."""
+    n_markers = x.shape[1]
+    background = rng.lognormal(*_TECHNOLOGIES[technology][1:], n_markers).clip(0, 0.45) * mess**0.7
+    by_population = rng.lognormal(0, 0.22 * mess, plan.level.shape) * rng.lognormal(
+        0, 0.25 * mess, (len(plan.level), 1)
+    )
+    background = background * by_population[populations] * _scatter(rng, rng.uniform(0.15, 0.4), x.shape)
+    background *= _scatter(rng, rng.uniform(0.1, 0.45) * mess, (len(x), 1))
+    x = x * np.where(rng.random(n_markers) < 0.06 * mess**2, rng.uniform(0, 0.25, n_markers), 1)
+    x = x + x @ ((rng.random((n_markers, n_markers)) < 0.5 / n_markers) * rng.uniform(0, 0.08 * mess))
+    return (x + background) * _scatter(rng, rng.uniform(0, 0.3) * mess, (donors.max() + 1, n_markers))[donors]
+
+
+def _measured(x, technology, mess, rng):
+    n_markers = x.shape[1]
+    if technology == "plain":
+        noise = rng.standard_normal(x.shape) * rng.uniform(0.03, 0.16)
+        steps = np.where(x > 0.3, rng.lognormal(0, 0.1, n_markers), 0) + noise
+        forms = (
+            x,
+            x,
+            np.sqrt(x) + noise,
+            np.log(x),
+            rng.poisson(x * rng.uniform(8, 60)),
+            steps,
+            np.exp(4 * steps),
+        )
+        return forms[rng.integers(len(forms))]
     if technology == "cytof":
-        counts = rng.poisson(x * rng.lognormal(4, 0.8, n_markers))
+        counts = rng.poisson(x * rng.lognormal(4.2, 0.8, n_markers))
         return np.arcsinh((counts - rng.random(x.shape) * rng.integers(2)) / 5)
+    if technology == "flow":
+        noise = rng.lognormal(-4, 0.6, n_markers)
+        return np.arcsinh((x + noise * rng.standard_normal(x.shape)) / noise / rng.uniform(1, 3))
     if technology == "mibi":
-        gain = rng.lognormal(2.3, 0.7, n_markers)
-        x = rng.poisson(np.maximum(x - rng.uniform(0.02, 0.15), 0) * gain) / gain
-        x = np.arcsinh(x * rng.lognormal(0, 0.3, x.shape) * np.exp(rng.uniform(-1.5, 2.5)))
+        gain = rng.lognormal(rng.uniform(2.5, 5), 0.7, n_markers)
+        x = (
+            rng.poisson(np.maximum(x - rng.uniform(0.01, 0.12) * rng.lognormal(0, 0.5, n_markers), 0) * gain)
+            / gain
+        )
+        x = np.arcsinh(
+            x * _scatter(rng, 0.3, x.shape) * np.exp(rng.uniform(-1.5, 3) + rng.normal(0, 0.9, n_markers))
+        )
         return _standardized(x) if rng.random() < 0.5 else x / (np.quantile(x, 0.999, axis=0) + 1e-9)
     if technology == "imc":
-        gain = rng.lognormal(3.7, 0.7, n_markers)
-        x = rng.poisson(x * gain) / gain * rng.lognormal(1.5, 1, n_markers) * rng.lognormal(0, 0.05, x.shape)
+        gain = rng.lognormal(4, 0.8, n_markers)
+        x = rng.poisson(x * gain) / gain * rng.lognormal(1.5, 1, n_markers) * _scatter(rng, 0.05, x.shape)
+    elif technology == "cycif":
+        glow = _scatter(rng, rng.uniform(0.05, 0.3), (len(x), 1)) * rng.lognormal(-2, 0.8, n_markers)
+        x = (x + mess * glow + rng.lognormal(-2.5, 0.7, n_markers)) * rng.lognormal(8, 0.7, n_markers)
     else:
-        x = x - background * rng.normal(rng.uniform(0, 1.2, n_markers), 0.3, x.shape)
-        x = np.maximum(x, 0) * rng.lognormal(7, 1, n_markers)
-    return (
-        _standardized(np.arcsinh(x / np.median(x[x > 0]) * rng.uniform(0.3, 2))) if rng.random() < 0.3 else x
-    )
+        subtracted = np.quantile(x, 0.2, axis=0) * rng.normal(rng.uniform(0, 1.4, n_markers), 0.3, x.shape)
+        x = np.maximum(x - np.minimum(subtracted, 0.3), 0) * rng.lognormal(7, 1, n_markers)
+    logged = np.arcsinh(x / np.median(x[x > 0]) * rng.uniform(0.3, 2))
+    return [x, x, x, logged, _standardized(logged), _standardized(x)][rng.integers(6)]
 
 
-def _marker_list(types, level, n_defining, rng):
-    markers, negatives = {}, rng.choice([0, 0, 0.05, 0.3, 2])
-    for index, kind in enumerate(types):
-        if rng.random() < 0.1 and index < len(types) - 1:
-            continue
-        has = [marker for marker in kind.inherited if rng.random() < 0.85] + kind.own
-        has += [m for m in range(n_defining, n_defining + 1) if level[index, m] > 0.7 and rng.random() < 0.25]
-        near = _relatives_markers(types, kind)
-        lacks = {other.own[0] for other in types if other.host == index and rng.random() < 0.6}
-        for marker in np.flatnonzero(level[index, :n_defining] == 0):
-            if rng.random() < negatives * (2 if marker in near else 0.5):
-                lacks.add(marker)
-        markers[f"type {index}"] = [f"m{m}" for m in has] + [f"m{m}-" for m in sorted(lacks - set(has))]
-    return markers
+def _by_clusters(x, truth, rng):
+    """Give each cell the commonest type of its k-means cluster, as those who label by clusters do."""
+    low, high = np.quantile(x, [0.01, 0.998], axis=0)
+    t = np.arcsinh(rng.uniform(2, 10) * np.clip((x - low) / (high - low + 1e-9), 0, 1.2)).astype(np.float32)
+    names, codes = np.unique(truth.astype(str), return_inverse=True)
+    chances = np.bincount(codes)[codes] ** -0.6
+    centers = t[rng.choice(len(t), 100, p=chances / chances.sum())]
+    for _ in range(4):
+        members = np.eye(100, dtype=np.float32)[
+            (t @ centers.T - 0.5 * (centers**2).sum(axis=1)).argmax(axis=1)
+        ]
+        centers = members.T @ t / (members.sum(axis=0)[:, None] + 1e-9)
+    # A cluster is named for what it looks like, so a rare type needs no majority.
+    votes = members.T @ np.eye(len(names))[codes] * (np.bincount(codes) + 20) ** -rng.uniform(0.2, 0.8)
+    votes[:, names == "Unknown"] *= rng.uniform(0.2, 1)
+    return names[votes.argmax(axis=1)][members.argmax(axis=1)].astype(object)
+
+
+def _by_gates(x, truth, markers, rng):
+    """Label as those do who gate by hand: by a marker or two for each type, and rare types first."""
+    names = [name for name in markers if (truth == name).sum() >= 5]
+    inside = np.array([truth == name for name in names]).reshape(len(names), len(x))
+    above = {}
+    for marker in sorted({marker for name in names for marker in markers[name][0]}):
+        order = np.argsort(-x[:, marker])
+        meant = inside[[marker in markers[name][0] for name in names]].any(axis=0)[order]
+        best = (np.cumsum(meant) / (np.arange(1, len(x) + 1) + meant.sum())).argmax()
+        above[marker] = (
+            x[:, marker] > x[order[min(int((best + 1) * rng.lognormal(0.15, 0.2)), len(x) - 1)], marker]
+        )
+
+    called = truth.copy() if rng.random() < 0.6 else np.full(len(x), "Unknown", object)
+    for index in np.argsort(-inside.sum(axis=1) * rng.lognormal(0, 0.4, len(names))):
+        gate, score = np.ones(len(x), bool), 0
+        for _ in range(3):
+            tried = [gate & passed for passed in map(above.get, markers[names[index]][0])]
+            scores = [
+                (passed & inside[index]).sum() / (passed.sum() + inside[index].sum()) for passed in tried
+            ]
+            if max(scores) > score:
+                gate, score = tried[np.argmax(scores)], max(scores)
+        called[gate if score > 0.17 else inside[index]] = names[index]
+    return called
 
 
 def random_tissue(seed, n_cells=7000):
     rng = np.random.default_rng(seed)
-    technology = _TECHNOLOGIES[seed % len(_TECHNOLOGIES)]
-    mess = 0.5 if seed % 3 == 0 else 1
-    types, n_defining = _family_tree(rng)
-    lineages = np.array([kind.lineage for kind in types] + [-1])
-    level, share = _expression(types, lineages, n_defining, mess, rng)
-    classes = rng.choice(len(level), n_cells, p=_abundances(types, rng))
-    x = _proteins(classes, level, share, mess, rng)
-    if technology != "cytof":
-        x += mess**2 * _spill(x, classes, lineages, rng)
-    x = pd.DataFrame(_measure(x, classes, technology, rng), dtype="float32").add_prefix("m")
-    markers = _marker_list(types, level, n_defining, rng)
-    names = [f"type {index}" for index in range(len(level))]
-    truth = np.array([name if name in markers else "Unknown" for name in names], object)[classes]
-    return Tissue(f"random {technology} {seed}", x, markers, truth)
+    technology = rng.choice(list(_TECHNOLOGIES), p=[share for share, _, _ in _TECHNOLOGIES.values()])
+    apart = technology in _SUSPENSIONS
+    mess = (
+        rng.uniform(0.15, 0.55)
+        if technology == "plain"
+        else min(rng.uniform(0.5, 1.5), 0.85 if apart else 1.1)
+    )
+    kind = rng.choice(
+        3, p=[0.15, 0.7, 0.15] if technology == "plain" else [0.6, 0.15, 0.25] if apart else [0.77, 0.2, 0.03]
+    )
+    organ = rng.choice([name for name in ORGANS if (name in ("blood", "marrow")) == apart])
+    plan = textbook_plan(rng, mess, organ) if kind == 0 else (family_plan, table_plan)[kind - 1](rng, mess)
+    listed = sorted({marker for has, _ in plan.markers.values() for marker in has})
+    plan = _completed(plan, mess, rng)
+
+    n_donors = rng.choice([1, 2, 5, 20, 40])
+    makeup = plan.abundance * rng.lognormal(0, 0.6 * (n_donors > 1), (n_donors, len(plan.abundance)))
+    donors, populations = np.divmod(
+        rng.choice(makeup.size, n_cells, p=makeup.ravel() / makeup.sum()), makeup.shape[1]
+    )
+    x = _proteins(plan, populations, donors, mess, rng)
+    if not apart:
+        x[:, listed] *= _faded(plan, populations, donors, mess, rng)[:, None]
+        x = _spill(x, plan, populations, donors, mess, rng)
+    x = _measured(_stained(x, plan, populations, donors, technology, mess, rng), technology, mess, rng)
+
+    truth = plan.truth[populations]
+    method = rng.choice(["truth", "clusters", "gates"], p=[0.15, 0.45, 0.4]) if mess > 0.65 else "truth"
+    if method == "gates":
+        truth = _by_gates(x, truth, plan.markers, rng)
+    elif method == "clusters":
+        truth = _by_clusters(x[:, listed] if rng.random() < 0.6 else x, truth, rng)
+    markers = {
+        name: [f"m{m}" for m in has] + [f"m{m}-" for m in lacks]
+        for name, (has, lacks) in plan.markers.items()
+    }
+    x = pd.DataFrame(x, dtype="float32").add_prefix("m")
+    return Tissue(
+        f"{technology} {organ if kind == 0 else 'random'} {seed}",
+        x,
+        markers,
+        truth,
+        sought=frozenset(markers),
+    )

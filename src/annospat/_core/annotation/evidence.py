@@ -1,233 +1,124 @@
-"""How well each cell fits each marker rule.
-
-This file and `mixture.py` change no array in place, so that `benchmarks/tune.py` can differentiate them.
-All matrices have cells last.
-"""
+"""A marker list set against the stains: the mixture's components, their seeds, and what the list implies."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 
-from .levels import Levels
-from .weights import Weights
+from .layers import row_sums, sigmoid
+from .stains import BENDS, FIRST_KNOT, KNOTS, Stains, hinges
 
+_MAX_UNLISTED = 16
 
-@dataclass(frozen=True)
-class Sample:
-    """Cells and rules, ready for the mixture.
-
-    Attributes
-    ----------
-    z
-        Markers x cells, with dim at 0 and bright at 1.
-    counts
-        How many cells of the data each one stands for.
-    signs
-        Types x (markers, then clauses): 1, -1 or 0. Every type has a positive marker.
-    clauses
-        Clauses x markers. A clause acts as one more marker: the brightest of its positive members, or the
-        dimmest of its negative ones.
-    gates
-        Per marker, the user's gate on the scale of `z`, or NaN.
-    pins
-        Per cell, the type that the user gave it, `len(signs)` for Unknown, or -1.
-    """
-
-    z: np.ndarray
-    counts: np.ndarray
-    levels: Levels
-    signs: np.ndarray
-    clauses: np.ndarray
-    gates: np.ndarray
-    pins: np.ndarray
-
-
-def sigmoid(x: Any) -> Any:
-    """Return the logistic function, without overflow."""
-    return 0.5 + 0.5 * np.tanh(0.5 * x)
-
-
-def softplus(x: Any) -> Any:
-    """Return `log(1 + exp(x))`, without overflow."""
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
-
-
-def row_sums(x: Any) -> Any:
-    """Return the sums of the rows, as a column."""
-    return np.sum(x, axis=1, keepdims=True)
-
-
-def place_gates(sample: Sample, weights: Weights) -> Any:
-    """Return each marker's gate: near a third of the way to bright, in a valley, and above the noise."""
-    levels = sample.levels
-    noise, overlap = 8 * levels.noise - 0.7, 8 * levels.overlap - 2.5
-    gate = 0.33 + 0.05 * weights("gate", noise=noise, overlap=overlap, turn=10 * levels.turn)
-    gate = gate + levels.depth * sigmoid(weights("valley", noise=noise)) * (levels.valley - gate)
-    # A wide background that the other markers predict is dim staining, not noise.
-    predictable, tail = 4 * levels.predictable - 1.6, 2 * np.clip(levels.tail, 0, 1) - 1
-    trust = sigmoid(weights("noise_trust", predictable=predictable, overlap=overlap, tail=tail))
-    floor = np.maximum(weights("noise_floor") * levels.noise * trust, 0.08)
-    gate = floor + softplus(20 * (np.minimum(gate, levels.typical - 0.15) - floor)) / 20
-    fixed = np.isfinite(sample.gates)
-    return gate * ~fixed + np.where(fixed, sample.gates, 0)
+# How a rule's score rises from each knot to the next for a marker that it wants, and falls for another.
+_RISE = np.diff(np.log(sigmoid(18 * KNOTS + 2) + 0.02) + 2 * KNOTS)
+_FALL = np.diff(0.4 * np.logaddexp(0, 15 * KNOTS)) + 0.03
+_STEPS = np.ones((len(KNOTS) - 1, len(KNOTS)), np.float32)
 
 
 class Evidence:
-    """The rules' verdict on each cell, from each marker's distance to its gate."""
+    """All that the mixture and its advisor start from. Every array is float32, and has cells last.
 
-    def __init__(self, sample: Sample, weights: Weights) -> None:
-        self.weights, self.counts = weights, sample.counts
-        self.total = sample.counts.sum()
-        self.gates = place_gates(sample, weights)
-        self._read_markers(sample)
-        self._read_rules(sample)
-        self._find_seeds(sample)
-        self._find_unlisted()
+    The components are the types, two for Unknown (cells that show no listed marker, and cells that fit no
+    rule), and one for the positive cells of each marker that no type has. `signs` is types x markers, of 1,
+    -1 and 0, with a 1 in every row. `spoken_for` marks the markers that a rule uses in some other way.
 
-    def _read_markers(self, sample: Sample) -> None:
-        weights, levels, clauses = self.weights, sample.levels, sample.clauses
-        self.members = np.vstack([np.eye(len(sample.z)), clauses != 0]).astype(np.float32)
-        average = self.members / self.members.sum(axis=1, keepdims=True)
-        d = sample.z - self.gates[:, None]
-        if len(clauses):
-            either = [(np.max if row.max() > 0 else np.min)(d[row != 0], axis=0)[None] for row in clauses]
-            d = np.concatenate([d, *either])
-        self.d = d
-        # The step is as steep as it must be for the background to be dark, wherever the gate lies.
-        self.past_gate = d * (average @ np.clip(6 / np.maximum(self.gates, 0.1), 13, 30))[:, None]
-        self.lit = sigmoid(self.past_gate)
-        self.shown = sigmoid(1.4 * self.past_gate + weights("leniency"))
-        self.miss = np.log(self.shown + 0.005)
-        self.level = np.clip(d, -0.6, 0.8)
-        self.stray = softplus(20 * np.minimum(d + 0.05 * weights("stray_start"), 0.9)) * 0.3
-        self.frequent = (d > 0) @ self.counts > 0.0025 * self.total
-        self.share = self.lit @ self.counts / self.total
+    Attributes
+    ----------
+    seeds
+        Components x cells: how well each cell fits each component's markers, from 0 to 1.
+    positive, vetoed
+        Components x markers: it must show the marker; the list says or implies that it lacks it.
+    to_bright, from_dim
+        Steps x knots: what each step of a rule's score costs a cell that is too dim, or too bright.
+    pairs, components, markers
+        Descriptors of components x markers, of each component and of each marker.
+    over_markers, over_components, related
+        Weights with which the advisor averages: over a component's markers, over the types that list a
+        marker, and over the markers that go with a marker.
+    """
 
-        self.common = (np.log(self.share + 0.003) + 2.7) / 1.3
-        self.typical = average @ (10 * levels.typical - 6)
-        self.predictable = average @ (4 * levels.predictable - 1.6)
-        self.denoised = 2 * np.exp(-levels.noise / 0.03).mean() - 0.7
+    def __init__(self, stains: Stains, signs: np.ndarray, spoken_for: np.ndarray) -> None:
+        self.n_types, self.shares, self.hinges = len(signs), stains.shares, hinges(stains.d)
+        self.histograms, self.covariance, self.companions = (
+            stains.histograms,
+            stains.covariance,
+            stains.companions,
+        )
+        self.knots, self.bends, self.first_knot = KNOTS, BENDS, FIRST_KNOT
+        self.to_bright, self.from_dim = np.tril(_STEPS) * _RISE[:, None], np.triu(_STEPS, 1) * _FALL[:, None]
+        lit = sigmoid(15 * stains.d)
+        self._find_seeds(stains, lit, signs, spoken_for)
+        self._describe(stains, lit, signs)
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray):
+                setattr(self, name, np.ascontiguousarray(value, np.float32))
 
-    def _read_rules(self, sample: Sample) -> None:
-        signs = sample.signs
-        self.positive, self.negative = (signs > 0).astype(np.float32), (signs < 0).astype(np.float32)
-        listings = self.positive.sum(axis=0)
-        self.listed = (listings > 0).astype(np.float32)
-        self.shared = np.log(np.maximum(listings, 1))
-        self.length = np.log(row_sums(self.positive)) - 0.8
-        # A marker is essential where it is all that sets a type apart from another.
+    def _find_seeds(self, stains: Stains, lit: np.ndarray, signs: np.ndarray, spoken_for: np.ndarray) -> None:
+        listed = (signs > 0).any(axis=0)
+        wanted, unwanted = (signs > 0).astype(np.float32), np.vstack([signs < 0, listed]).astype(np.float32)
+        dark = np.exp(unwanted @ np.log(1.01 - lit))
+        # The markers that only one type has stand in for each other, since some of them may hardly stain.
+        alone = wanted * (wanted.sum(axis=0) == 1)
+        some = (alone @ lit + ~alone.any(axis=1, keepdims=True)) / np.maximum(row_sums(alone), 1)
+        fit = np.exp((wanted - alone) @ np.log(lit + 0.01)) * some * dark[:-1]
+        unclaimed, blank = (1 - fit.max(axis=0)).clip(min=0), dark[-1]
+
+        # A population shows as bright cells that the other markers agree with.
+        standing = stains.histograms[:, -3:].sum(axis=1) * (stains.descriptors[:, 1] + 2)
+        own = np.flatnonzero(~listed & ~spoken_for & ((stains.d > 0) @ stains.shares > 0.0025))
+        own = np.sort(own[np.argsort(-standing[own])[:_MAX_UNLISTED]])
+        self.seeds = np.vstack(
+            [fit, blank, unclaimed * (1 - blank).clip(min=0), lit[own] * (unclaimed + 0.1)]
+        )
+        self.positive = np.vstack([wanted, np.zeros((2, len(lit))), np.eye(len(lit))[own]])
+
+    def _describe(self, stains: Stains, lit: np.ndarray, signs: np.ndarray) -> None:
+        positive, (n_components, n_markers) = self.positive, self.positive.shape
+        kinds = np.eye(4)[(np.arange(n_components) - self.n_types + 1).clip(0, 3)]
+        is_type, listings, lengths = kinds[:, :1], (signs > 0).sum(axis=0), row_sums(positive)
         # `extra[a, b]` holds the positives that type a has and type b hasn't.
         extra = (signs[:, None] > 0) & (signs <= 0)
-        self.essential = (extra & (extra.sum(axis=2, keepdims=True) == 1)).any(axis=1).astype(np.float32)
+        # A marker is essential where it is all that sets a type apart from another.
+        essential = (extra & (extra.sum(axis=2, keepdims=True) == 1)).any(axis=1)
         # Where another type is this one plus some markers, the list itself says that this one lacks them.
-        extends = extra.sum(axis=2).T == 0
-        self.ruled_out = (extra & extends[:, :, None]).any(axis=0).astype(np.float32)
-        # A clause and its members speak of the same stain, so a type that names one is silent on the other.
-        related = self.members @ self.members.T > 0
-        self.presumed = ((signs != 0) @ related == 0) * self.listed
-        self.unlisted = ~related[listings > 0].any(axis=0)
-
-        self.stray_cost = np.exp(self.weights("stray", common=self.common, shared=self.shared))
-        length = np.log(np.maximum(row_sums(self.negative), 1))
-        veto = self.negative * np.exp(self.weights("negative", length=length))
-        self.vetoed = veto @ np.log(sigmoid(-self.past_gate - self.weights("veto_start")) + 0.05)
-
-    def _find_seeds(self, sample: Sample) -> None:
-        """Seeds show all of a type's stated markers. They tell which other markers it really has."""
-        stained = np.maximum(self.essential, np.where(self.frequent, np.float32(1), np.float32(0.05)))
-        self.fit = np.exp(
-            (self.positive * stained) @ np.log(self.lit + 0.002) + self.negative @ np.log(1.002 - self.lit)
+        ruled_out = (extra & ~extra.any(axis=2).T[:, :, None]).any(axis=0)
+        negative, essential, ruled_out = np.pad(
+            [signs < 0, essential, ruled_out], ((0, 0), (0, n_components - self.n_types), (0, 0))
         )
-        seeds = self.fit * self.counts
-        self.n_seeds = row_sums(seeds)
-        self.seed_rates = (seeds @ self.lit.T + 2 * (0.05 + 0.8 * self.positive)) / (self.n_seeds + 2)
+        self.vetoed, self.foreign = negative | ruled_out, (listings > 0) * (1 - positive)
 
         # A true type's markers occur together more often than by chance; those of a doublet don't.
-        self.together = (self.lit * self.counts) @ self.lit.T / self.total
-        lift = np.log((self.together + 3e-4) / (self.share[:, None] * self.share + 3e-4))
-        others = np.maximum(row_sums(self.positive) - self.positive, 1)
-        self.lift = np.minimum(self.positive @ (lift * ~np.eye(len(lift), dtype=bool)) / others, 1.5)
-        least = np.min(self.lift * self.positive + 3 * (1 - self.positive), axis=1, keepdims=True)
-        self.least_lift = np.minimum(least, 0.3)
+        share, apart = lit @ stains.shares, 1 - np.eye(n_markers)
+        lift = np.log(((lit * stains.shares) @ lit.T + 3e-4) / (share[:, None] * share + 3e-4)) * apart
+        spread = np.sqrt(np.diag(stains.covariance) + 1e-4)
+        correlation = stains.covariance / spread / spread[:, None] * apart
+        others, signature = np.maximum(lengths - positive, 1), positive / np.maximum(listings, 1)
+        stated = positive * is_type, positive * (1 - is_type), negative, essential, ruled_out, self.foreign
+        together = positive @ lift / others, 3 * positive @ correlation / others
+        self.pairs = np.stack([*stated, *together, signature], axis=2)
 
-        self.first_signature = self.signature(self.seed_rates)
-        stated = self.stated(self.seed_rates)
-        self.claimed = sigmoid(np.max(stated, axis=0) + 1.5)
-        missed = np.log1p(-0.98 * sigmoid(stated + 1.5))
-        alone = row_sums(np.exp(np.sum(missed, axis=0) - missed) * seeds) / (self.n_seeds + 1)
-        self.alone, self.undisputed = np.log(alone + 0.02) + 1.2, alone * self.n_seeds
-        self.bias = 2 * self.weights(
-            "type",
-            alone=self.alone,
-            length=self.length,
-            lift=self.least_lift,
-            predictable=self.of_signature(self.predictable),
-            seeds=(np.log(self.n_seeds / self.total + 3e-4) + 3.5) / 1.5,
+        seeded = np.log(self.seeds @ stains.shares + 3e-4) / 2 + 2
+        self.components = np.column_stack(
+            [kinds, np.log(lengths + 0.5) - 0.7, np.log1p(row_sums(negative)), seeded]
         )
-
-    def _find_unlisted(self) -> None:
-        """Score one component for Unknown, and one for the positive cells of each marker that no type has."""
-        weights = self.weights
-        cost = self.listed * self.stray_cost
-        blank = (
-            weights("unknown", denoised=self.denoised) - np.exp(weights("unknown_stray")) * cost @ self.stray
+        alike = correlation.clip(min=0) ** 2
+        panel = (
+            np.log(min(self.n_types, 40)) - 2.2,
+            3 * np.mean(listings > 0) - 1.5,
+            np.log(min(n_markers, 80)) - 3.2,
         )
-
-        own = self.unlisted & self.frequent
-        claimed = (self.lit[own] * self.counts) @ self.claimed / (self.share[own] * self.total + 1)
-        bias = weights(
-            "unlisted", claimed=4 * claimed - 2.5, common=self.common[own], typical=self.typical[own]
+        self.markers = np.column_stack(
+            [
+                stains.descriptors,
+                np.log(stains.histograms + 0.002) / 1.5 + 2,
+                2 * np.cumsum(stains.histograms, axis=1)[:, :-1] - 1,
+                listings > 0,
+                np.log1p([listings, negative.sum(axis=0)]).T,
+                np.log(row_sums(alike) + 0.3),
+                np.tile(panel, (n_markers, 1)),
+            ]
         )
-        foreign = sigmoid(20 * (0.5 - self.together[own] / self.share[own][:, None]))
-        scores = (
-            2 * bias[:, None]
-            + np.exp(weights("unlisted_miss")) * self.miss[own]
-            + 3.8 * self.level[own]
-            - (foreign * cost * np.exp(weights("unlisted_stray"))) @ self.stray
-            + weights("unlisted_fit") * self.claimed
+        self.over_markers = np.stack(
+            [weights / (row_sums(weights) + 1e-9) for weights in (signature, self.foreign)], axis=1
         )
-        self.free_scores = np.concatenate([blank[None], scores])
-
-    def _optional(self, rates: Any) -> Any:
-        """Return how much less a marker counts when few of a type's cells show it, unless essential."""
-        return np.log(rates + 0.02) * (1 - self.essential)
-
-    def signature(self, rates: Any) -> Any:
-        """Return types x markers, rows summing to 1: most for markers that are its own and present."""
-        weight = self.positive * np.exp(
-            self.weights("signature", shared=self.shared, rate=self._optional(rates))
-        )
-        return weight / row_sums(weight)
-
-    def of_signature(self, values: Any) -> Any:
-        """Average a number per marker over each type's signature."""
-        return row_sums(self.first_signature * values)
-
-    def stated(self, rates: Any) -> Any:
-        """Return types x cells: 0 where the stated rule holds, and less the more of it fails.
-
-        `rates` is types x markers: the share of each type's cells that show each marker.
-        """
-        each = self.weights(
-            "each",
-            common=self.common,
-            rate=self._optional(rates),
-            essential=self.essential,
-            lift=self.lift,
-            length=self.length,
-            shared=self.shared,
-        )
-        some = np.exp(self.weights("any")) * np.log(self.signature(rates) @ self.shown + 0.018)
-        return (self.positive * np.exp(each)) @ self.miss + some + self.vetoed
-
-    def implied(self, rates: Any) -> Any:
-        """Return types x cells: a gain for a bright signature, a loss for showing other types' markers."""
-        # Another type's marker is presumed absent, unless most of this type's cells have it.
-        holds = sigmoid(20 * (0.5 - (self.seed_rates + rates) / 2))
-        holds = holds + (1 - holds) * self.ruled_out
-        strays = ((self.presumed * holds + self.negative) * self.stray_cost) @ self.stray
-        gain = 3 * np.exp(self.weights("brightness", denoised=self.denoised))
-        return (gain * self.signature(rates)) @ self.level - strays + self.bias
+        self.over_components, self.related = (signature * is_type).T, alike / (row_sums(alike) + 0.2)

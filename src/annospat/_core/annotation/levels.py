@@ -1,4 +1,4 @@
-"""What each marker's distribution says on its own: its dim and bright level, its noise and its valley."""
+"""What each marker's distribution says on its own: its dim and bright level, its noise and its gate."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
+
+from .layers import sigmoid
 
 _BIN_EDGES = np.linspace(-0.5, 1.3, 91)
 _BIN_CENTERS = (_BIN_EDGES[1:] + _BIN_EDGES[:-1]) / 2
@@ -50,6 +52,16 @@ class Levels:
     def scaled(self, t: np.ndarray) -> np.ndarray:
         """Return markers x cells with dim at 0 and bright at 1."""
         return np.asarray((t - self.dim[:, None]) / self.span[:, None])
+
+    @property
+    def gates(self) -> np.ndarray:
+        """Each marker's gate: near 40% of the way to bright, in a valley, and above the noise."""
+        gate = 0.39 + 0.26 * self.noise + 1.55 * self.turn
+        gate += self.depth * sigmoid(10.4 * self.noise - 1.4) * (self.valley - gate)
+        # A wide background that the other markers predict is dim staining, not noise.
+        is_noise = sigmoid(0.1 - 3.4 * self.predictable + 7.3 * self.overlap + 1.1 * self.tail.clip(0, 1))
+        floor = np.maximum(3.2 * self.noise * is_noise, 0.08)
+        return np.asarray(np.logaddexp(20 * np.minimum(gate, self.typical - 0.15), 20 * floor) / 20)
 
 
 def quantile(ranked: np.ndarray, share: float) -> np.ndarray:

@@ -1,17 +1,20 @@
-"""The anchored mixture: Gaussian profiles over the whole panel, held to the marker rules at every step."""
+"""The anchored mixture: profiles over the whole panel, held to the marker rules at every step."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .evidence import Evidence, Sample, row_sums, sigmoid
-from .weights import Weights
+from .advisor import Advice, Advisor
+from .evidence import Evidence
+from .layers import Layers, row_sums, softmax
+from .profiles import Profiles
 
 # Run to convergence, the profiles follow the density and leave the types that the rules describe.
-_N_STEPS = 4
+N_STEPS = 3
 _BARRED = 1e4
 
 
@@ -23,128 +26,67 @@ class Mixture:
     ----------
     logits
         Components x cells.
-    pooling
-        Classes x components: how each component's cells are shared out.
+    adoption
+        Classes x free components: how each one's cells are shared out.
+    absence
+        Per type, the log odds that the tissue lacks it.
     trust
         Per class, the share of a cell's probabilities that is kept; the rest is spread over all classes.
-    absence, seeds
-        Per type, the log odds that the tissue lacks it, and the cells that show all its stated markers.
-    gates
-        Per marker.
     """
 
     logits: Any
-    pooling: Any
-    trust: Any
+    adoption: Any
     absence: Any
-    seeds: Any
-    gates: Any
-
-    @property
-    def probabilities(self) -> Any:
-        """Classes x cells."""
-        return self.pooling @ _softmax(self.logits)
+    trust: Any
 
 
-def _softmax(scores: Any) -> Any:
-    # The floor keeps float32 clear of subnormal numbers, on which matrix products crawl.
-    odds = np.exp(np.maximum(scores - np.max(scores, axis=0), -30))
-    return odds / np.sum(odds, axis=0)
+def mixture_steps(
+    evidence: Evidence, networks: Sequence[Layers], barred: np.ndarray | None = None, pins: np.ndarray | None = None
+) -> Iterator[Mixture]:
+    """Yield the fit after each step, on the mean advice of the networks.
 
-
-def fit_mixture(sample: Sample, weights: Weights, barred: np.ndarray) -> Mixture:
-    """Fit one component per type, and free ones for what the list leaves out.
-
-    `barred` is types x cells, or types x 1: where a fixed gate rules a type out. The logits ignore it.
+    `barred` is types x cells: where a fixed gate rules a type out. The logits ignore it. `pins` holds, per
+    cell, the class that the user gave it, or -1.
     """
-    evidence = Evidence(sample, weights)
-    n_types, n_free = len(sample.signs), len(evidence.free_scores)
-    offset = np.pad(_BARRED * barred.astype(np.float32), ((0, n_free), (0, 0)), "constant")
-    drift = sigmoid(weights("drift", length=evidence.length))
-    rates, profiles = evidence.seed_rates, 0
-    # Unknown's profile is held to the cells with no type's markers, or it would swallow a dim type.
-    marked = np.max(evidence.first_signature @ evidence.shown, axis=0)
-    unmarked = 1 - sigmoid(weights("unknown_hold")) * marked
-
-    for step in range(_N_STEPS):
-        stated = evidence.stated(rates)
-        rules = np.concatenate([stated + evidence.implied(rates), evidence.free_scores])
-        scores = rules + profiles
-        assigned = _softmax(scores - offset) * sample.counts
-        # Cells that break a type's rule count less towards its profile, which stops it from wandering.
-        held = drift + (1 - drift) * sigmoid(stated + 2.4)
-        blank = assigned[n_types : n_types + 1] * unmarked**2
-        members = _pin(np.concatenate([assigned[:n_types] * held, blank, assigned[n_types + 1 :]]), sample)
-        sizes, shown = row_sums(members) + 0.01, members @ evidence.lit.T
-        rates = (shown[:n_types] + 3 * evidence.seed_rates) / (sizes[:n_types] + 3)
-        # A type is no rarer than the cells that fit its rule alone, or one bad step could starve it.
-        abundances = np.concatenate([np.maximum(sizes[:n_types], 0.8 * evidence.undisputed), sizes[n_types:]])
-        if step < _N_STEPS - 1:
-            profiles = _profiles(evidence, members, sizes, abundances)
-
-    free = members[n_types:] / sizes[n_types:]
-    adoption = _adoption(evidence, rules[: n_types + 1], free, abundances[:n_types])
-    if (sample.pins >= 0).any():
-        votes = (np.arange(n_types + 1)[:, None] == sample.pins).astype(np.float32) @ assigned[n_types:].T
-        adoption = (adoption + votes) / (1 + np.sum(votes, axis=0))
-    absence, trust = _judge(evidence, assigned[:n_types], shown)
-    return Mixture(
-        logits=scores * np.exp(weights("sharpness")),
-        pooling=np.concatenate([np.eye(n_types + 1, n_types, dtype=np.float32), adoption], axis=1),
-        trust=np.concatenate([trust[:, 0], np.ones(1, np.float32)]),
-        absence=absence[:, 0],
-        seeds=(evidence.fit > 0.5) @ sample.counts,
-        gates=evidence.gates,
-    )
+    advisors, members, n_types = [Advisor(evidence, layers) for layers in networks], evidence.seeds, evidence.n_types
+    for step in range(N_STEPS):
+        profiles = Profiles(evidence, _pinned(members, pins), exclusive=step > 0)
+        opinions = [
+            (*_scores(evidence, profiles, advisor.advise(profiles, step)), advisor.adoption(profiles), *advisor.judgement())
+            for advisor in advisors
+        ]
+        bends, constant, adoption, absence, trust = (sum(parts) / len(parts) for parts in zip(*opinions, strict=True))
+        logits = bends @ evidence.hinges + constant
+        members = softmax(logits if barred is None else logits - _BARRED * np.pad(barred, ((0, len(logits) - n_types), (0, 0))))
+        if pins is not None:
+            votes = (np.arange(n_types + 1)[:, None] == pins).astype(np.float32) @ members[n_types:].T
+            adoption = (adoption + votes) / (1 + votes.sum(axis=0))
+        yield Mixture(logits, adoption, absence, trust)
 
 
-def _pin(members: Any, sample: Sample) -> Any:
-    free = sample.pins < 0
-    if free.all():
+def _pinned(members: Any, pins: np.ndarray | None) -> Any:
+    if pins is None:
         return members
-    pinned = (np.arange(len(members))[:, None] == sample.pins).astype(np.float32)
-    # A few pinned cells make up a third of their type's profile, however many other cells it has.
-    return members * free + pinned * np.maximum(0.5 * (row_sums(members) + 20) / (row_sums(pinned) + 2), 1)
+    pinned = (np.arange(len(members))[:, None] == pins).astype(np.float32)
+    return members * (pins < 0) + pinned
 
 
-def _profiles(evidence: Evidence, members: Any, sizes: Any, abundances: Any) -> Any:
-    """Return components x cells: the log density under one shared covariance, and the log abundance."""
-    weights, d = evidence.weights, evidence.d
-    means = members @ d.T / sizes
-    scatter = (d * np.sum(members, axis=0)) @ d.T - (means * sizes).T @ means
-    ridge = np.exp(weights("ridge", denoised=evidence.denoised) - 5)
-    slopes = np.linalg.solve(scatter / evidence.total + ridge * np.eye(len(d), dtype=np.float32), means.T).T
-    strength = 0.5 * np.exp(weights("profile", denoised=evidence.denoised))
-    abundance = weights("abundance") * (np.log(abundances / evidence.total + 1e-3) + 2.5)
-    return (strength * slopes) @ d + (abundance - 0.5 * strength * row_sums(slopes * means))
-
-
-def _judge(evidence: Evidence, members: Any, shown: Any) -> tuple[Any, Any]:
-    """Return the log odds that each type's cells are only noise or spill-over, and the trust in its calls."""
-    weights = evidence.weights
-    owned = np.log(evidence.of_signature(shown[: len(members)] / (np.sum(shown, axis=0) + 1)) + 0.02) + 0.7
-    kept = np.log((row_sums(members * evidence.fit) + 0.1) / (evidence.n_seeds + 1) + 0.01) + 0.7
-    bright = evidence.first_signature @ (evidence.d > 0.35).astype(np.float32)
-    absence = 2 * weights(
-        "absent",
-        owned=owned,
-        kept=kept,
-        brightest=4 * (row_sums(members * bright) + 0.5) / (row_sums(bright * evidence.counts) + 1) - 2,
-        size=(np.log((row_sums(members) + 1) / evidence.total + 3e-4) + 3.5) / 1.5,
-        shared=evidence.of_signature(evidence.shared),
-        lift=evidence.least_lift,
+def _scores(evidence: Evidence, profiles: Profiles, advice: Advice) -> tuple[Any, Any]:
+    """Return each component's weights on the hinges and its constant: its rule, and two kinds of density."""
+    positive, vetoed, foreign = (
+        array[:, :, None] for array in (evidence.positive, evidence.vetoed, evidence.foreign)
     )
-    descriptors = {"alone": evidence.alone, "length": evidence.length, "denoised": evidence.denoised}
-    return absence, sigmoid(weights("trust", owned=owned, kept=kept, **descriptors))
+    strictness = np.exp(advice.strictness.clip(max=4))
+    # However it is advised, a rule prefers what it lists, and what it vetoes has a least cost.
+    against = strictness * (0.08 + 0.5 * foreign + 2 * vetoed) + vetoed
+    scores = -positive * (strictness @ evidence.to_bright) - (1 - positive) * (against @ evidence.from_dim)
 
-
-def _adoption(evidence: Evidence, rules: Any, free_members: Any, sizes: Any) -> Any:
-    """Return classes x free components: the chance that one is only a state or a dim part of a type."""
-    odds = 2 * evidence.weights(
-        "adoption",
-        rule=np.log(_softmax(rules)[:-1] @ free_members.T + 0.01) + 1,
-        fit=3 * (evidence.fit @ free_members.T) ** 2,
-        size=(np.log(sizes / evidence.total + 1e-3) + 2) / 1.5,
-        length=evidence.length,
+    slopes = np.exp(advice.profile - 1.3) * profiles.slopes(0.02 * np.exp(advice.ridge.clip(-2, 6)))
+    scores = scores + slopes[:, :, None] * evidence.knots
+    scores = scores + np.exp(advice.histogram.clip(max=5) - 3.3)[:, None] * profiles.log_histograms
+    halfway = evidence.histograms @ evidence.knots + profiles.means / 2
+    constant = (
+        advice.bias + (0.5 + advice.abundance) * np.log(profiles.sizes) + 2 * evidence.components[:, :1]
     )
-    return _softmax(np.concatenate([odds, np.zeros((1, len(free_members)), np.float32)]))
+    constant = constant + row_sums(scores[:, :, 0] - slopes * halfway)
+    return (scores @ evidence.bends.T).reshape(len(scores), -1), constant

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..messages import listing
-from .evidence import Sample
 from .rules import Rules
+from .sample import Sample
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,12 @@ class Screening:
     notes: list[str]
 
 
-def screen(sample: Sample, rules: Rules, gates: np.ndarray, pinned: np.ndarray) -> Screening:
+def screen(sample: Sample, rules: Rules, pinned: np.ndarray) -> Screening:
     """Set aside the types that only a blank marker would tell from another type, or from no type at all."""
     levels, positive = sample.levels, rules.stated > 0
-    share = (sample.z > gates[:, None]) @ sample.counts / sample.counts.sum()
+    share = (sample.z > sample.gates[:, None]) @ sample.counts / sample.counts.sum()
     # One wide hump with no tail is what noise looks like, and also a marker that every cell has.
-    one_hump = (levels.noise > 0.22) & (levels.overlap > 0.31) & (levels.tail < 0.3) & np.isnan(sample.gates)
+    one_hump = (levels.noise > 0.22) & (levels.overlap > 0.31) & (levels.tail < 0.3) & ~sample.fixed
     # Only the list can tell the two apart: what most types share is what the cells were sorted on.
     always_on = one_hump & (positive.sum(axis=0) > max(positive.any(axis=1).sum() / 2, 1))
     noise = (
