@@ -175,7 +175,9 @@ def family_plan(rng, mess):
             np.flatnonzero((level[index] == 0) & (rng.random(n_markers) < negatives * np.where(near, 2, 0.5)))
         )
         has = [marker for marker in kind.inherited if rng.random() < 0.9] + kind.own
-        if (rng.random() < 0.93 or not markers) and all(set(has) != set(rule[0]) for rule in markers.values()):
+        if (rng.random() < 0.93 or not markers) and all(
+            set(has) != set(rule[0]) for rule in markers.values()
+        ):
             markers[f"type {index}"] = has, sorted(lacks - set(has))
     abundance = rng.lognormal(0, rng.choice([0.3, 1.1, 1.1]), len(types))
     if rng.random() < 0.5:
@@ -208,7 +210,10 @@ def table_plan(rng, mess):
     stated = np.array(decisive) | (
         rng.random(on.shape) < np.where(on, rng.uniform(0.3, 1), rng.uniform(0, 1))
     )
-    rules = [(tuple(np.flatnonzero(row & said)), tuple(np.flatnonzero(~row & said))) for row, said in zip(on, stated, strict=True)]
+    rules = [
+        (tuple(np.flatnonzero(row & said)), tuple(np.flatnonzero(~row & said)))
+        for row, said in zip(on, stated, strict=True)
+    ]
     markers = {f"type {rules.index(rule)}": tuple(map(list, rule)) for rule in rules if rule[0]}
     truth = np.array([f"type {rules.index(rule)}" if rule[0] else "Unknown" for rule in rules], object)
     level = on * rng.lognormal(0, 0.45 * mess**0.5, on.shape)

@@ -24,14 +24,14 @@ FEW = 12  # a type with fewer cells isn't scored
 class Task:
     """`signs` is types x stains. `truth` is each cell's type, `len(signs)` for Unknown, or -1 if it isn't scored.
 
-    `absent` marks the types that the tissue lacks, and `unlisted` the cells whose type was taken off the list.
+    `sought` marks the types that the labels would show, and `unlisted` holds a weight for each cell whose type was taken off the list.
     """
 
     stains: Stains
     n_cells: float
     signs: np.ndarray
     truth: np.ndarray
-    absent: np.ndarray
+    sought: np.ndarray
     unlisted: np.ndarray
     is_short: bool = False
 
@@ -46,10 +46,8 @@ class Task:
         )
         codes = {name: code for code, name in enumerate(rules.types)} | {"": -1}
         truth = np.array([codes.get(name, len(signs)) for name in tissue.truth[sample.rows]])
-        absent = np.array(
-            [name in tissue.sought and (tissue.truth == name).sum() < 3 for name in rules.types]
-        )
-        return cls(stains, len(x), signs, truth, absent, np.zeros(len(truth), bool))
+        sought = np.isin(rules.types, list(tissue.sought))
+        return cls(stains, len(x), signs, truth, sought, np.zeros(len(truth)))
 
     @property
     def members(self):
@@ -59,6 +57,10 @@ class Task:
     @property
     def scored(self):
         return self.members.sum(axis=1) * self.n_cells >= FEW
+
+    @property
+    def absent(self):
+        return self.sought & (self.members.sum(axis=1) * self.n_cells < 3)
 
     @property
     def listings(self):
@@ -72,12 +74,33 @@ class Task:
     def only(self, kept):
         codes = np.full(len(self.signs) + 2, len(kept))
         codes[kept], codes[-1] = np.arange(len(kept)), -1
-        return replace(self, signs=self.signs[kept], truth=codes[self.truth], absent=self.absent[kept])
+        return replace(self, signs=self.signs[kept], truth=codes[self.truth], sought=self.sought[kept])
 
 
 def _without_a_type(tissue, rng):
     kept = tissue.truth != rng.choice(tissue.scored) if len(tissue.scored) > 2 else []
     return tissue.cells(kept) if np.sum(kept) > 300 else tissue
+
+
+def _dominated(tissue, rng):
+    """Thin out all but one large type, down to between 0.5% and 20% of it."""
+    sizes = np.array([(tissue.truth == name).sum() for name in tissue.markers])
+    if sizes.max() < 600:
+        return tissue
+    own = tissue.truth == rng.choice(
+        list(tissue.markers), p=sizes * (sizes >= 600) / sizes[sizes >= 600].sum()
+    )
+    return tissue.cells(
+        own | (rng.random(len(own)) * (~own).sum() < own.sum() * np.exp(rng.uniform(-5.3, -1.6)))
+    )
+
+
+def _rescaled(x, rng):
+    """Scale each marker, and by a little more in each of four batches. Logs then bend differently."""
+    factors = 2 ** rng.uniform(-0.6, 0.6, x.shape[1]) * rng.lognormal(
+        0, rng.uniform(0, 0.07), (4, x.shape[1])
+    )
+    return x * factors[rng.integers(4, size=len(x))].astype(np.float32)
 
 
 def simulated(seed):
@@ -94,23 +117,27 @@ def simulated(seed):
         tissue = Tissue(
             "", adata.to_df(), markers, adata.obs["true_type"].to_numpy(object), sought=frozenset(markers)
         )
-    task = Task.of(_without_a_type(tissue, rng) if rng.random() < 0.25 else tissue, rng)
+    tissue = replace(tissue, x=_rescaled(tissue.x, rng)) if rng.random() < 0.2 else tissue
+    chance = rng.random()
+    task = Task.of(
+        _without_a_type(tissue, rng)
+        if chance < 0.25
+        else _dominated(tissue, rng)
+        if chance > 0.9
+        else tissue,
+        rng,
+    )
     return _faithful(task, rng) if rng.random() < 0.7 else task
 
 
 def distorted(tissue, rng):
     """Return a real tissue with another make-up, a part of its panel, and its values bent or noisier."""
     tissue = tissue.cells(rng.permutation(len(tissue.x))[:30_000])
-    names, codes = np.unique(tissue.truth.astype(str), return_inverse=True)
-    sizes, chance = np.bincount(codes), rng.random()
-    rates = rng.lognormal(-0.3, 0.9, len(names)) if chance < 0.55 else np.ones(len(names))
-    if chance > 0.85:
-        large = sizes * (sizes > 600) * np.isin(names, tissue.scored)
-        most = rng.choice(len(names), p=large / large.sum())
-        rates[np.arange(len(names)) != most] = (
-            sizes[most] / (len(codes) - sizes[most]) * np.exp(rng.uniform(-5, -1.5))
-        )
-    tissue = tissue.cells(rng.random(len(codes)) < rates[codes])
+    codes, chance = np.unique(tissue.truth.astype(str), return_inverse=True)[1], rng.random()
+    if chance < 0.5:
+        tissue = tissue.cells(rng.random(len(codes)) < rng.lognormal(-0.3, 0.9, codes.max() + 1)[codes])
+    elif chance > 0.78:
+        tissue = _dominated(tissue, rng)
     tissue = (_without_a_type(tissue, rng) if rng.random() < 0.35 else tissue).cells(slice(15_000))
 
     named = {marker.removesuffix("-") for own in tissue.markers.values() for marker in own}
@@ -122,11 +149,10 @@ def distorted(tissue, rng):
         x = (np.maximum(x - low, 0) / (high - low + 1e-6)) ** rng.lognormal(0, 0.25, len(panel))
         x = x + (chance < 0.2) * rng.lognormal(-4, 0.7, len(panel)) * rng.lognormal(0, 0.5, x.shape)
         x = low + x * (high - low)
-    elif chance < 0.55:
-        x = x * 2 ** rng.uniform(-0.5, 0.5, len(panel))
-    elif chance < 0.65 and tissue.is_raw:
+    elif chance < 0.5 and tissue.is_raw:
         x = np.arcsinh(x / np.median(x[x > 0]))
         x = (x - x.mean(axis=0)) / (x.std(axis=0) + 1e-9)
+    x = _rescaled(x, rng) if rng.random() < 0.5 else x
     return Task.of(replace(tissue, x=pd.DataFrame(x, columns=panel, dtype="float32")), rng)
 
 
@@ -157,8 +183,8 @@ def _cut(task, kept):
         rule = task.signs[kind]
         if hosts := [host for host in kept if ((task.signs[host] == rule) | (task.signs[host] == 0)).all()]:
             truth[task.truth == kind] = max(hosts, key=lambda host: np.abs(task.signs[host]).sum())
-        elif ((rule > 0) & (task.listings == 1)).any():
-            unlisted |= task.truth == kind
+        elif ((rule > 0) & (task.listings == 1)).any() and task.scored[kind]:
+            unlisted += task.members[kind] / task.members[kind].sum()
     return replace(task, truth=truth, unlisted=unlisted).only(kept)
 
 
@@ -169,17 +195,17 @@ def _short(task, rng):
 
 
 def _incomplete(task, rng):
-    return _cut(task, rng.permutation(len(task.signs))[min(rng.integers(1, 4), len(task.signs) - 1) :])
+    return _cut(task, rng.permutation(len(task.signs))[min(rng.choice([1, 1, 2, 3]), len(task.signs) - 1) :])
 
 
 def _invented(task, rng):
     """Add a type with the markers of two others, which no population has together."""
     listings = np.where(task.signs > 0, task.listings, 99)[rng.permutation(len(task.signs))[:2]]
-    pair = np.unique((listings + rng.random(listings.shape)).argmin(axis=1))
+    pair = np.unique((listings + 4 * rng.random(listings.shape)).argmin(axis=1))
     if (
         len(pair) < 2
         or (task.signs[:, pair] > 0).all(axis=1).any()
-        or task.means(task.stains.d[pair] > 0).min(axis=1).max() > 0.3
+        or task.means(task.stains.d[pair] > 0).min(axis=1).max() > 0.4
     ):
         return task
     signs = np.vstack([task.signs, np.isin(np.arange(task.signs.shape[1]), pair)]).astype(np.int8)
@@ -187,7 +213,7 @@ def _invented(task, rng):
         task,
         signs=signs,
         truth=task.truth + (task.truth == len(task.signs)),
-        absent=np.append(task.absent, True),
+        sought=np.append(task.sought, True),
     )
 
 
@@ -204,13 +230,11 @@ def _merged(task, rng):
     )
     if shares @ (bright & inside) <= max(0.7 * shares @ (bright & ~unknown), 0.4 * shares @ inside):
         return task
-    signs, absent = task.signs.copy(), task.absent.copy()
-    signs[first], absent[first] = np.arange(signs.shape[1]) == marker, False
+    signs = task.signs.copy()
+    signs[first] = np.arange(signs.shape[1]) == marker
     # A bright cell of no listed type may well belong to the wider one.
     truth = np.where(inside, first, np.where(bright & unknown, -1, task.truth))
-    return replace(task, signs=signs, truth=truth, absent=absent).only(
-        np.setdiff1d(np.arange(len(signs)), others)
-    )
+    return replace(task, signs=signs, truth=truth).only(np.setdiff1d(np.arange(len(signs)), others))
 
 
 def _split(task, rng):
@@ -228,7 +252,18 @@ def _split(task, rng):
         return task
     truth = task.truth + (task.truth == len(task.signs))
     truth[(truth == kind) & (task.stains.d[marker] > rng.normal(-0.02, 0.05))] = len(task.signs)
-    return replace(task, signs=signs, truth=truth, absent=np.append(task.absent, False))
+    return replace(task, signs=signs, truth=truth, sought=np.append(task.sought, True))
+
+
+def _with_duds(task, rng):
+    """Give a type or two one more marker, which hardly stained or isn't where textbooks have it."""
+    lit, signs = task.means(task.stains.d > 0), task.signs.copy()
+    rarity = (task.listings == 0) / ((task.stains.d > 0) @ task.stains.shares + 0.01) ** 2
+    backed = ((signs > 0) & (task.listings == 1) & (lit > 0.5)).any(axis=1)
+    for kind in rng.permutation(np.flatnonzero(backed & task.scored))[: rng.integers(1, 3)]:
+        if (chances := rarity * (signs[kind] == 0) * (signs <= 0).all(axis=0)).any():
+            signs[kind, rng.choice(len(chances), p=chances / chances.sum())] = 1
+    return replace(task, signs=signs)
 
 
 def _faithful(task, rng):
@@ -254,7 +289,8 @@ def varied(task, rng):
     if not task.scored.any():
         return task
     task = _rewritten(task, rng) if rng.random() < 0.35 else task
-    for _ in range(rng.choice(4, p=[0.6, 0.2, 0.12, 0.08])):
+    task = _with_duds(task, rng) if rng.random() < 0.25 else task
+    for _ in range(rng.choice(4, p=[0.65, 0.2, 0.1, 0.05])):
         task = _split(task, rng)
-    change = rng.choice([None, _short, _incomplete, _invented, _merged], p=[0.48, 0.19, 0.13, 0.08, 0.12])
+    change = rng.choice([None, _short, _incomplete, _invented, _merged], p=[0.43, 0.14, 0.2, 0.12, 0.11])
     return change(task, rng) if change else task

@@ -127,8 +127,14 @@ def _stained(x, plan, populations, donors, technology, mess, rng):
     background = background * by_population[populations] * _scatter(rng, rng.uniform(0.15, 0.4), x.shape)
     background *= _scatter(rng, rng.uniform(0.1, 0.45) * mess, (len(x), 1))
     x = x * np.where(rng.random(n_markers) < 0.06 * mess**2, rng.uniform(0, 0.25, n_markers), 1)
+    # Or it marks only a few specks.
+    x = x * np.where(
+        rng.random(n_markers) < 0.03 * mess**2, rng.random((len(x), 1)) < rng.uniform(0.005, 0.1), 1
+    )
     x = x + x @ ((rng.random((n_markers, n_markers)) < 0.5 / n_markers) * rng.uniform(0, 0.08 * mess))
-    return (x + background) * _scatter(rng, rng.uniform(0, 0.3) * mess, (donors.max() + 1, n_markers))[donors]
+    return (x + background) * _scatter(rng, 0.5 * rng.beta(1, 2) * mess, (donors.max() + 1, n_markers))[
+        donors
+    ]
 
 
 def _measured(x, technology, mess, rng):

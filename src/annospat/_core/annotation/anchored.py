@@ -9,7 +9,7 @@ from .evidence import Evidence
 from .gating import broken
 from .layers import fitted_layers, softmax
 from .lesson import Lesson
-from .mixture import Mixture, mixture_steps
+from .mixture import SHARPNESS, Mixture, mixture_steps
 from .presence import Screening, own_markers, screen
 from .rules import Rules
 from .sample import Sample, draw
@@ -18,7 +18,7 @@ from .stains import KNOTS, Stains, describe
 N_SCANNED = 100_000
 N_FITTED = 24_000
 
-_MAX_UNLISTED = 50  # of the markers that no rule names; the rest would only repeat them
+_MAX_UNNAMED = 50  # of the markers that no rule names; the rest would only repeat them
 _BELOW_ALL = -3.0  # a gate that every cell passes
 _DOUBTFUL, _ABSENT = -0.5, 2.0  # log odds that the tissue lacks a type
 
@@ -32,7 +32,7 @@ def read_stains(
     """
     rules, levels = screened.rules, sample.levels
     named = rules.stated.any(axis=0)
-    used = np.sort(np.argsort(-(levels.predictable + named), kind="stable")[: named.sum() + _MAX_UNLISTED])
+    used = np.sort(np.argsort(-(levels.predictable + named), kind="stable")[: named.sum() + _MAX_UNNAMED])
     clauses, which = np.unique(rules.any_signs, axis=0, return_inverse=True)
     needs = np.zeros((len(rules.types), len(clauses)), np.int8)
     needs[rules.any_types, which.ravel()] = np.sign(rules.any_signs.sum(axis=1))
@@ -81,7 +81,7 @@ def fit(
         evident = clear & (seeds[:-1] > max(2, 0.0002 * sample.counts.sum()))
         kept = ((absence < _ABSENT) | evident)[types]
         if kept.all():
-            logits, pooling = mixture.logits, _by_class(mixture, types, n_types)
+            logits, pooling = SHARPNESS * mixture.logits, _by_class(mixture, types, n_types)
             trust[np.append(types, -1)] = mixture.trust
             break
         # Without its rule, an absent type's few cells go where they would if it had never been listed.
@@ -103,6 +103,7 @@ def fit(
         logits=logits.T,
         pooling=pooling,
         knots=np.where(members.any(axis=0), gate + KNOTS[:, None] * levels.span, np.nan),
+        additive=not len(rules.any_signs),
         trust=trust,
     )
 

@@ -1,7 +1,7 @@
 """The extreme learning machine: one fixed layer of ReLU units, and a ridge regression on top."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -24,21 +24,34 @@ class Network:
     direct: np.ndarray
     intercept: np.ndarray
 
+    @cached_property
+    def _hinged(self) -> np.ndarray | None:
+        """The marker of each unit, if every unit is a hinge on one marker."""
+        markers = self.hidden.argmax(axis=0)
+        return markers if np.array_equal(self.hidden, np.eye(len(self.hidden))[:, markers]) else None
+
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """Return outputs x cells, float32, from cells x markers."""
         n_units = len(self.bias)
+        width = max(_TILE_NUMBERS // (n_units + x.shape[1]), 64)
         # relu(a + b) is max(a, -b) + b, which saves a pass over the hidden layer.
-        constant = self.intercept + self.bias @ self.output
-        logits = x @ self.direct
-        if n_units:
-            rows = max(_TILE_NUMBERS // n_units, 64)
-            floor = np.tile(-self.bias, (min(rows, len(x)), 1))
-            scratch = np.empty_like(floor)
-            for start in range(0, len(x), rows):
-                tile = x[start : start + rows]
-                units = np.matmul(tile, self.hidden, out=scratch[: len(tile)])
-                logits[start : start + rows] += np.maximum(units, floor[: len(tile)], out=units) @ self.output
-        return np.add(logits.T, constant[:, None], order="C")
+        weights = np.vstack([self.output, self.direct, self.intercept + self.bias @ self.output]).T
+        logits = np.empty((len(weights), len(x)), np.float32)
+        layer = floor = np.empty((0, 0))
+        for start in range(0, len(x), width):
+            tile = x[start : start + width]
+            if layer.shape[1] != len(tile):
+                layer = np.ones((weights.shape[1], len(tile)), np.float32)
+                floor = np.repeat(-self.bias[:, None], len(tile), axis=1)
+            units, features = layer[:n_units], layer[n_units:-1]
+            features[:] = tile.T
+            if self._hinged is None:
+                np.matmul(self.hidden.T, features, out=units)
+            else:
+                np.take(features, self._hinged, axis=0, out=units, mode="clip")
+            np.maximum(units, floor, out=units)
+            np.matmul(weights, layer, out=logits[:, start : start + width])
+        return logits
 
     def scaled(self, factor: float) -> "Network":
         """Return the network whose logits are `factor` times these."""
@@ -66,8 +79,7 @@ def random_units(x: np.ndarray, count: int, rng: np.random.Generator) -> tuple[n
 def hinge_units(x: np.ndarray, knots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return one unit for each of knots x markers that has cells on both sides."""
     which, markers = np.nonzero((knots > x.min(axis=0)) & (knots < x.max(axis=0)))
-    slopes = 3 / np.ptp(x, axis=0)[markers]
-    return np.eye(x.shape[1])[:, markers] * slopes, -knots[which, markers] * slopes
+    return np.eye(x.shape[1])[:, markers], -knots[which, markers]
 
 
 def _normal_equations(

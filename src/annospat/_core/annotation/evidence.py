@@ -7,7 +7,7 @@ import numpy as np
 from .layers import row_sums, sigmoid
 from .stains import BENDS, FIRST_KNOT, KNOTS, Stains, hinges
 
-_MAX_UNLISTED = 16
+_MAX_UNLISTED = 24
 
 # How a rule's score rises from each knot to the next for a marker that it wants, and falls for another.
 _RISE = np.diff(np.log(sigmoid(18 * KNOTS + 2) + 0.02) + 2 * KNOTS)
@@ -63,10 +63,11 @@ class Evidence:
         fit = np.exp((wanted - alone) @ np.log(lit + 0.01)) * some * dark[:-1]
         unclaimed, blank = (1 - fit.max(axis=0)).clip(min=0), dark[-1]
 
-        # A population shows as bright cells that the other markers agree with.
-        standing = stains.histograms[:, -3:].sum(axis=1) * (stains.descriptors[:, 1] + 2)
+        # A population that the list leaves out shows as bright cells that no rule fits.
         own = np.flatnonzero(~listed & ~spoken_for & ((stains.d > 0) @ stains.shares > 0.0025))
-        own = np.sort(own[np.argsort(-standing[own])[:_MAX_UNLISTED]])
+        bright = (stains.d[own] > 0.2) * stains.shares
+        standing = bright @ unclaimed / (bright.sum(axis=1) + 0.001)
+        own = np.sort(own[np.argsort(-standing)[:_MAX_UNLISTED]])
         self.seeds = np.vstack(
             [fit, blank, unclaimed * (1 - blank).clip(min=0), lit[own] * (unclaimed + 0.1)]
         )

@@ -29,11 +29,10 @@ class Layers:
 
 
 @cache
-def fitted_layers() -> list[Layers]:
-    """Return the networks that `benchmarks/tune.py` has fitted."""
+def fitted_layers() -> Layers:
+    """Return the weights that `benchmarks/tune.py` has fitted."""
     with np.load(WEIGHTS_FILE) as arrays:
-        ids = sorted({name.split("/")[0] for name in arrays})
-        return [Layers({name[2:]: array.astype(np.float32) for name, array in arrays.items() if name[0] == i}) for i in ids]
+        return Layers({name: array.astype(np.float32) for name, array in arrays.items()})
 
 
 def sigmoid(x: Any) -> Any:

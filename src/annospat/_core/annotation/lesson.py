@@ -31,6 +31,8 @@ class Lesson:
         Cells x components and components x classes, if `probabilities` is `softmax(logits) @ pooling`.
     knots
         Knots x markers: the features' values at which `logits` bend, or NaN.
+    additive
+        Whether `logits` is a sum of one function of each marker.
     trust
         Per class, the share of its cells' probabilities that is kept; the rest is spread over all classes.
     """
@@ -46,4 +48,5 @@ class Lesson:
     logits: np.ndarray | None = None
     pooling: np.ndarray | None = None
     knots: np.ndarray | None = None
+    additive: bool = False
     trust: np.ndarray | None = None

@@ -125,6 +125,12 @@ def measure(t: np.ndarray) -> Levels:
     n_markers, n_cells = t.shape
     ranked = np.sort(t, axis=1)
     dim, noise = background(t, ranked)
+    # In a denoised panel, a high background with empty cells below it is a marker that nearly all cells have.
+    empty, top = ranked[:, 0], quantile(ranked, 0.999)
+    nearly_all = (
+        (np.median(noise) == 0) & (quantile(ranked, 0.002) == empty) & (dim > 0.7 * empty + 0.3 * top)
+    )
+    dim, noise = np.where(nearly_all, empty, dim), noise * ~nearly_all
 
     # Coming down from the top makes the bright level the same for a rare marker and a common one.
     markers = np.arange(n_markers)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from .profiles import Profiles
 
 # Run to convergence, the profiles follow the density and leave the types that the rules describe.
 N_STEPS = 3
+SHARPNESS = 1.5  # of the last logits; `trust` takes back what a type does not bear out
 _BARRED = 1e4
 
 
@@ -41,27 +42,23 @@ class Mixture:
 
 
 def mixture_steps(
-    evidence: Evidence, networks: Sequence[Layers], barred: np.ndarray | None = None, pins: np.ndarray | None = None
+    evidence: Evidence, layers: Layers, barred: np.ndarray | None = None, pins: np.ndarray | None = None
 ) -> Iterator[Mixture]:
-    """Yield the fit after each step, on the mean advice of the networks.
+    """Yield the fit after each step.
 
     `barred` is types x cells: where a fixed gate rules a type out. The logits ignore it. `pins` holds, per
     cell, the class that the user gave it, or -1.
     """
-    advisors, members, n_types = [Advisor(evidence, layers) for layers in networks], evidence.seeds, evidence.n_types
+    advisor, members, n_types = Advisor(evidence, layers), evidence.seeds, evidence.n_types
+    offset = 0 if barred is None else _BARRED * np.pad(barred, ((0, len(members) - n_types), (0, 0)))
     for step in range(N_STEPS):
         profiles = Profiles(evidence, _pinned(members, pins), exclusive=step > 0)
-        opinions = [
-            (*_scores(evidence, profiles, advisor.advise(profiles, step)), advisor.adoption(profiles), *advisor.judgement())
-            for advisor in advisors
-        ]
-        bends, constant, adoption, absence, trust = (sum(parts) / len(parts) for parts in zip(*opinions, strict=True))
-        logits = bends @ evidence.hinges + constant
-        members = softmax(logits if barred is None else logits - _BARRED * np.pad(barred, ((0, len(logits) - n_types), (0, 0))))
+        logits = _logits(evidence, profiles, advisor.advise(profiles, step))
+        members, adoption = softmax(logits - offset), advisor.adoption(profiles)
         if pins is not None:
             votes = (np.arange(n_types + 1)[:, None] == pins).astype(np.float32) @ members[n_types:].T
             adoption = (adoption + votes) / (1 + votes.sum(axis=0))
-        yield Mixture(logits, adoption, absence, trust)
+        yield Mixture(logits, adoption, *advisor.judgement())
 
 
 def _pinned(members: Any, pins: np.ndarray | None) -> Any:
@@ -71,8 +68,8 @@ def _pinned(members: Any, pins: np.ndarray | None) -> Any:
     return members * (pins < 0) + pinned
 
 
-def _scores(evidence: Evidence, profiles: Profiles, advice: Advice) -> tuple[Any, Any]:
-    """Return each component's weights on the hinges and its constant: its rule, and two kinds of density."""
+def _logits(evidence: Evidence, profiles: Profiles, advice: Advice) -> Any:
+    """Return components x cells: a sum over markers of the rule's score and the two kinds of density."""
     positive, vetoed, foreign = (
         array[:, :, None] for array in (evidence.positive, evidence.vetoed, evidence.foreign)
     )
@@ -89,4 +86,4 @@ def _scores(evidence: Evidence, profiles: Profiles, advice: Advice) -> tuple[Any
         advice.bias + (0.5 + advice.abundance) * np.log(profiles.sizes) + 2 * evidence.components[:, :1]
     )
     constant = constant + row_sums(scores[:, :, 0] - slopes * halfway)
-    return (scores @ evidence.bends.T).reshape(len(scores), -1), constant
+    return (scores @ evidence.bends.T).reshape(len(scores), -1) @ evidence.hinges + constant

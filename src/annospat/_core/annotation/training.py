@@ -44,12 +44,13 @@ def train(
         and lesson.pooling is not None
         and lesson.knots is not None
     ):
-        # Logits are nearly additive in the markers, so a few hinges on each repeat them almost exactly.
-        parts = hinge_units(x, lesson.knots), random_units(x, n_units or _UNITS_BESIDE_HINGES, rng)
+        # Hinges repeat logits that are a sum over markers. Random units take up what is not.
+        n_random = n_units or (0 if lesson.additive else _UNITS_BESIDE_HINGES)
+        parts = hinge_units(x, lesson.knots), random_units(x, n_random, rng)
         hidden, bias = (np.hstack(arrays) for arrays in zip(*parts, strict=True))
         rows = _keep_rare(labels, _MAX_CELLS // 2, rng)
         targets = lesson.logits[rows] - lesson.logits[rows].mean(axis=1, keepdims=True)
-        network = fit_elm(x[rows], targets, np.ones(len(rows)), (hidden, bias), ridge=1e-6, n_jobs=n_jobs)
+        network = fit_elm(x[rows], targets, np.ones(len(rows)), (hidden, bias), ridge=1e-7, n_jobs=n_jobs)
         return Classifier(network, lesson.pooling.astype(np.float32), centroids)
 
     taught = np.unique(labels)

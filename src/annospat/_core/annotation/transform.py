@@ -93,7 +93,7 @@ def fit_transform(
         ranked = np.sort(by_marker, axis=1)
         if from_log := is_logged(ranked):
             by_marker, ranked = _unlog(by_marker), _unlog(ranked)
-        arrays = _robust(by_marker, ranked)
+        arrays = _robust(by_marker, ranked, from_log)
     elif method == "arcsinh":
         if not (cofactor > 0 and 0 <= winsorize[0] < winsorize[1] <= 1):
             raise ValueError(
@@ -131,7 +131,7 @@ def is_logged(ranked: np.ndarray) -> bool:
     return bool(np.quantile(np.sinh(quantile(ranked[bright], 0.98)) / np.sinh(top[bright]), 0.75) > 0.2)
 
 
-def _robust(x: np.ndarray, ranked: np.ndarray) -> tuple[np.ndarray, ...]:
+def _robust(x: np.ndarray, ranked: np.ndarray, from_log: bool) -> tuple[np.ndarray, ...]:
     """Bring each marker from its floor to its top onto 0..1, with a cofactor near its background noise."""
     floor = quantile(ranked, 0.001)
     # Background subtraction and CyTOF's jitter scatter empty cells below 0, which is still the floor.
@@ -155,4 +155,7 @@ def _robust(x: np.ndarray, ranked: np.ndarray) -> tuple[np.ndarray, ...]:
     panel = np.median(own[noisy]) if noisy.any() else _USUAL_BEND
     extra = np.minimum(0.7 * panel + 0.3 * own - _USUAL_BEND, 2) * noisy.mean() ** 2
     bend = np.maximum(_USUAL_BEND + extra, 0.05)
+    # A log scale that starts at the noise and reaches well above it is right as it is.
+    if from_log and np.median(noise) < 2 and np.median(span) > 8:
+        bend = np.maximum(np.arcsinh(span), 1)
     return floor, span / np.sinh(bend), 0 * bend, 2 * np.sinh(bend), 1 / bend
