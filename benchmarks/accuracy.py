@@ -1,6 +1,7 @@
 """The default annotator's accuracy and its behaviour on hard input, beside the peers that are installed.
 
-The peers need about half an hour. `--cache FOLDER` keeps their labels for the next run.
+The peers need about half an hour. `--cache FOLDER` keeps their labels for the next run. `--weights FILE`
+measures other weights than the package's, such as those that `benchmarks.tune` has fitted without a set.
 """
 
 import argparse
@@ -12,9 +13,11 @@ import numpy as np
 import pandas as pd
 
 import annospat as asp
+from annospat._core.annotation import layers
 
 from . import peers, sets
 from .tissues import random_tissue
+from .unseen import unseen_sets
 
 SCYAN_SETTINGS = [{}, {"batch_size": 1024, "cut_off": False}]
 
@@ -57,7 +60,7 @@ def other_lists(tissues):
         mean = np.mean([macro(getattr(tissue, name)()) for tissue in tissues])
         yield f"Macro F1 with other lists: {name.replace('_', ' ')}", "", f"{mean:.3f}"
     mean = np.mean([macro(random_tissue(seed)) for seed in range(1000, 1028)])
-    yield "Macro F1 on 28 random tissues that the constants never saw", "", f"{mean:.3f}"
+    yield "Macro F1 on 28 simulated tissues that the weights never saw", "", f"{mean:.3f}"
 
 
 def short_lists(tissues, n_lists=15):
@@ -243,6 +246,8 @@ def beside_peers(tissues, cache):
 def main(arguments=()):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cache", type=Path)
+    parser.add_argument("--weights", type=Path, default=layers.WEIGHTS_FILE)
+    parser.add_argument("--unseen", type=Path, help="a folder with the sets that unseen.py names")
     parser.add_argument(
         "--only", nargs="+", choices=[check.__name__ for check in CHECKS], help="skips the peers"
     )
@@ -250,12 +255,15 @@ def main(arguments=()):
     if sets.data_folder() is None:
         print("Accuracy: skipped. Set ANNOSPAT_TEST_DATA.")
         return
-    tissues = sets.labelled_sets()
+    tissues, layers.WEIGHTS_FILE = sets.labelled_sets(), options.weights
     print("| What | Target | Measured |\n|---|---|---|")
     for check in CHECKS:
         if options.only is None or check.__name__ in options.only:
             for row in check(tissues):
                 print(f"| {' | '.join(row)} |", flush=True)
+    if options.unseen:
+        scores = {tissue.name: macro(tissue) for tissue in unseen_sets(options.unseen)}
+        print(f"| Macro F1 on sets that no weights are fitted on | | {by_set(scores)} |")
     if options.only is None:
         print()
         beside_peers(tissues, options.cache)

@@ -41,7 +41,8 @@ Basophil < Immune | CD123 CD38:7 HLADR- | CD45:4 CD11b:5 CD33:3
 Progenitor | CD34 CD117:7? CD38- | CD45:3 HLADR:5 CD38:4? CD123:2 CD33:2? CD44
 Erythroid | CD235 CD71? CD45- | CD36:5?
 Epithelial | PanCK ECAD EPCAM CD45- | BCAT:7 HLA1:4 CD138:3? CK7:7? MUC1:6? CD44:3?
-Tumour < Epithelial | PanCK ECAD:8 CK7? BCAT:7 MUC1? CK17:7? CD45- | CK5:6? VIM:3? HLADR:3? CD15:4? CD56:3? P53? EGFR?
+Tumour < Epithelial | PanCK ECAD:8 CK7? BCAT:7 MUC1? CK17:7? CD45- | CK5:6? \
+VIM:3? HLADR:3? CD15:4? CD56:3? P53? EGFR?
 Basal < Epithelial | CK5? SMA:7 P63? CK17? | PanCK:5 ECAD:5 CK7:3 VIM:2 CD44:6 PDPN:4 EGFR:6
 Goblet < Epithelial | MUC2 PanCK:6 | CD15:3?
 Neuroendocrine < Epithelial | CHGA SYP:7 | PanCK:5 CD56:4 CD57:5?

@@ -63,7 +63,7 @@ def tensor(values):
 
 
 def differentiable():
-    """Return a context in which the mixture runs on tensors, with PyTorch's forms of the parts in `layers.py`."""
+    """Return a context in which the mixture runs on tensors, with PyTorch's forms of `layers.py`."""
     parts = {
         "np": torch,
         "relu": torch.relu,
@@ -94,7 +94,7 @@ def by_class(logits, adoption):
 
 
 def loss(task, network):
-    """Return a smooth F1, with costs for wrong probabilities, absent types and unlisted cells that are named."""
+    """Return a smooth F1, with costs for wrong probabilities, and for naming absent or unlisted types."""
     *_, fit = mixtures = fits(task, network)
     steps = [by_class(step.logits, step.adoption) for step in mixtures]
     n_types, shares = len(task.signs), task.stains.shares * (task.truth >= 0)

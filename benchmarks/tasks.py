@@ -1,4 +1,4 @@
-"""The tasks that the default annotator's network is fitted on: a tissue, a marker list, and the right labels."""
+"""The tasks that the default annotator's network is fitted on: a tissue, a list and the right labels."""
 
 from dataclasses import dataclass, replace
 
@@ -17,14 +17,23 @@ from .sets import Tissue
 from .tissues import random_tissue
 
 N_CELLS = 1400
-FEW = 12  # a type with fewer cells isn't scored
+FEW = 7  # a type with fewer cells isn't scored
 
 
 @dataclass(frozen=True)
 class Task:
-    """`signs` is types x stains. `truth` is each cell's type, `len(signs)` for Unknown, or -1 if it isn't scored.
+    """A tissue's sampled cells, with a marker list and the right labels.
 
-    `sought` marks the types that the labels would show, and `unlisted` holds a weight for each cell whose type was taken off the list.
+    Attributes
+    ----------
+    signs
+        Types x stains.
+    truth
+        Each cell's type, `len(signs)` for Unknown, or -1 if it isn't scored.
+    sought
+        Per type, whether the labels would show it.
+    unlisted
+        Per cell, a weight if its type was taken off the list, or else 0.
     """
 
     stains: Stains
@@ -82,6 +91,12 @@ def _without_a_type(tissue, rng):
     return tissue.cells(kept) if np.sum(kept) > 300 else tissue
 
 
+def _with_a_scarce_type(tissue, rng):
+    """Thin out one type, down to between 10 and 30 cells."""
+    own = tissue.truth == rng.choice(tissue.scored or [None])
+    return tissue.cells(~own | (rng.random(len(own)) * own.sum() < rng.uniform(10, 30)))
+
+
 def _dominated(tissue, rng):
     """Thin out all but one large type, down to between 0.5% and 20% of it."""
     sizes = np.array([(tissue.truth == name).sum() for name in tissue.markers])
@@ -106,7 +121,7 @@ def _rescaled(x, rng):
 def simulated(seed):
     """Return a simulated tissue with its own list. The seeds from 0 to 9,999 are kept for measuring."""
     rng = np.random.default_rng([seed, 1])
-    n_cells = rng.choice([150, 600, 2000, 7000, 15_000], p=[0.02, 0.07, 0.2, 0.56, 0.15])
+    n_cells = rng.choice([150, 600, 2000, 7000, 18_000], p=[0.02, 0.07, 0.18, 0.48, 0.25])
     if seed % 40:
         tissue = random_tissue(10_000 + seed, n_cells)
     else:
@@ -118,6 +133,7 @@ def simulated(seed):
             "", adata.to_df(), markers, adata.obs["true_type"].to_numpy(object), sought=frozenset(markers)
         )
     tissue = replace(tissue, x=_rescaled(tissue.x, rng)) if rng.random() < 0.2 else tissue
+    tissue = _with_a_scarce_type(tissue, rng) if n_cells > 5000 and rng.random() < 0.35 else tissue
     chance = rng.random()
     task = Task.of(
         _without_a_type(tissue, rng)
@@ -241,7 +257,7 @@ def _split(task, rng):
     """Split a type in two by a marker that only some of its cells show."""
     members = task.members
     lit = task.means(task.stains.d > 0)
-    large = members.sum(axis=1, keepdims=True) * task.n_cells > 8 * FEW
+    large = members.sum(axis=1, keepdims=True) * task.n_cells > 100
     options = np.argwhere((task.signs == 0) & (np.abs(lit - 0.5) < 0.44) & large & (task.listings < 2))
     if not len(options):
         return task

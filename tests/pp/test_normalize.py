@@ -41,6 +41,17 @@ def test_robust_undoes_the_inputs_scale(adata, form):
     np.testing.assert_allclose(adata.layers["normalized"], expected, atol=0.01)
 
 
+def test_robust_keeps_a_log_scale_that_starts_at_the_noise():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(1 + (rng.random((5000, 8)) < 0.2) * rng.lognormal(5, 1.3, (5000, 8)))
+    logs = np.arcsinh(counts / 5).astype(np.float32)
+    for factor in (0.8, 1, 1.4):
+        t = fit_transform(factor * logs, "robust")(factor * logs)
+        np.testing.assert_allclose(
+            t.clip(max=1), (logs / np.sort(logs, axis=0)[-5]).clip(max=1), atol=0.02
+        )
+
+
 def test_small_raw_values_are_not_taken_for_logs(adata):
     assert not fit_transform(adata.X / np.quantile(adata.X, 0.999, axis=0) * 9, "robust").from_log
 

@@ -71,6 +71,31 @@ def test_types_that_differ_in_one_marker_of_nine(others):
     assert min(f1(adata.obs["truth"], called, name) for name in ("Effector", "Memory")) > 0.9
 
 
+def test_a_listed_marker_that_failed_does_not_cost_its_type():
+    adata = planted(
+        {
+            "Macrophage": (600, ["CD45", "CD68"]),
+            "T": (900, ["CD45", "CD3"]),
+            "Tumour": (2000, ["KRT"]),
+            "speck": (6, ["CD163"]),
+        }
+    )
+    called = labels(adata, {"Macrophage": ["CD45", "CD68", "CD163"], "T": ["CD45", "CD3"], "Tumour": ["KRT"]})
+    assert f1(adata.obs["truth"], called, "Macrophage") > 0.95
+
+
+@pytest.mark.parametrize("n_states", [30, 150])
+def test_a_rare_unlisted_population_stays_unknown_in_a_wide_panel(n_states):
+    adata = planted(
+        {"A": (2500, ["a", "b"]), "B": (2500, ["c"]), "Unknown": (80, ["b", "x", "y"])},
+        blank=[f"state {number}" for number in range(n_states)],
+    )
+    rng, states = np.random.default_rng(0), adata.X[:, -n_states:]
+    states += (rng.random(states.shape) < 0.2) * rng.lognormal(3.5, 0.35, states.shape)
+    called = labels(adata, {"A": ["a", "b"], "B": ["c"]})
+    assert min(recall(adata, called, name) for name in ("A", "B", "Unknown")) > 0.9
+
+
 def test_a_remainder_takes_only_cells_that_fit_nothing_else():
     adata = asp.datasets.pancreas(10_000, 4, rng=5)
     others = {name: own for name, own in MARKERS.items() if name != "Fibroblast"}
@@ -239,9 +264,9 @@ def test_a_dim_and_varied_commonest_type_does_not_leak_to_unknown(shared):
         assert (labels(adata[rows].copy(), markers)[tumour[rows]] == "Tumour").mean() > 0.8
 
 
-def test_a_real_type_that_is_nearly_all_the_cells_does_not_collapse(shared):
+def test_a_real_type_that_is_nearly_all_the_cells_keeps_them(shared):
     adata, markers = real(shared, "risom_dcis_mibi")
     tumour = adata.obs["label"].str.startswith("TUMOR").to_numpy(bool)
     for seed in range(2):
         kept = tumour | (np.random.default_rng(seed).random(len(tumour)) < 0.012)
-        assert (labels(adata[kept].copy(), markers) == "Tumour").mean() > 0.7
+        assert (labels(adata[kept].copy(), markers) == "Tumour").mean() > 0.94

@@ -108,7 +108,8 @@ def annotate(
     max_iter
         For `"kmeans"` and `"astir"`: the most iterations (100).
     n_units
-        The ELM's random units: 1,000, or for `"anchored"` 48 beside a few hinges per marker.
+        The ELM's random units: 1,000. `"anchored"` has hinges on each marker, and needs 48 only with
+        either-or markers.
     key_added
         The name under which results are stored.
     rng

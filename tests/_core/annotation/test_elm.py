@@ -1,7 +1,7 @@
 import numpy as np
 from sklearn.linear_model import Ridge
 
-from annospat._core.annotation.elm import fit_elm, nearest_centroid, random_units
+from annospat._core.annotation.elm import fit_elm, hinge_units, nearest_centroid, random_units
 
 
 def problem(n_cells=5000):
@@ -25,6 +25,15 @@ def test_chunked_sums_equal_a_weighted_ridge_regression():
     design = np.hstack([np.maximum(x @ hidden + bias, 0), scaled, np.ones((len(x), 1))])
     expected = Ridge(1e-3, fit_intercept=False).fit(design, y, weights / weights.sum()).predict(design)
     np.testing.assert_allclose(fit_elm(x, y, weights, (hidden, bias), ridge=1e-3)(x).T, expected, atol=2e-3)
+
+
+def test_hinges_repeat_a_sum_of_bent_lines_for_any_number_of_cells():
+    rng, x, _ = problem(9000)
+    knots, heights = np.array([-9, 1, 2.5, 3, 12]), rng.normal(size=(2, 6, 5))
+    y = np.array([sum(map(np.interp, x.T, [knots] * 6, own)) for own in heights])
+    network = fit_elm(x, y.T, np.ones(len(x)), hinge_units(x, np.tile(knots, (6, 1)).T), ridge=1e-10)
+    for n_cells in (1, 77, 9000):
+        np.testing.assert_allclose(network(x[:n_cells]), y[:, :n_cells], atol=1e-3)
 
 
 def test_the_centroid_network_picks_the_nearest():

@@ -31,7 +31,7 @@ def read_stains(
     A clause is one more stain: the brightest of its positive members, or the dimmest of its negative ones.
     """
     rules, levels = screened.rules, sample.levels
-    named = rules.stated.any(axis=0)
+    named = np.asarray(rules.stated.any(axis=0))
     used = np.sort(np.argsort(-(levels.predictable + named), kind="stable")[: named.sum() + _MAX_UNNAMED])
     clauses, which = np.unique(rules.any_signs, axis=0, return_inverse=True)
     needs = np.zeros((len(rules.types), len(clauses)), np.int8)

@@ -54,12 +54,12 @@ class Evidence:
                 setattr(self, name, np.ascontiguousarray(value, np.float32))
 
     def _find_seeds(self, stains: Stains, lit: np.ndarray, signs: np.ndarray, spoken_for: np.ndarray) -> None:
-        listed = (signs > 0).any(axis=0)
+        listed = signs.max(axis=0) > 0
         wanted, unwanted = (signs > 0).astype(np.float32), np.vstack([signs < 0, listed]).astype(np.float32)
         dark = np.exp(unwanted @ np.log(1.01 - lit))
         # The markers that only one type has stand in for each other, since some of them may hardly stain.
         alone = wanted * (wanted.sum(axis=0) == 1)
-        some = (alone @ lit + ~alone.any(axis=1, keepdims=True)) / np.maximum(row_sums(alone), 1)
+        some = (alone @ lit + (row_sums(alone) == 0)) / np.maximum(row_sums(alone), 1)
         fit = np.exp((wanted - alone) @ np.log(lit + 0.01)) * some * dark[:-1]
         unclaimed, blank = (1 - fit.max(axis=0)).clip(min=0), dark[-1]
 
@@ -82,7 +82,7 @@ class Evidence:
         # A marker is essential where it is all that sets a type apart from another.
         essential = (extra & (extra.sum(axis=2, keepdims=True) == 1)).any(axis=1)
         # Where another type is this one plus some markers, the list itself says that this one lacks them.
-        ruled_out = (extra & ~extra.any(axis=2).T[:, :, None]).any(axis=0)
+        ruled_out = (extra & (extra.sum(axis=2).T == 0)[:, :, None]).any(axis=0)
         negative, essential, ruled_out = np.pad(
             [signs < 0, essential, ruled_out], ((0, 0), (0, n_components - self.n_types), (0, 0))
         )

@@ -1,7 +1,7 @@
 """The parts that the default method's network is made of, and its fitted weights.
 
-`advisor.py`, `mixture.py` and `profiles.py` change no array in place and use only what NumPy and PyTorch share,
-so that `benchmarks/tune.py` can differentiate them.
+`advisor.py`, `mixture.py` and `profiles.py` change no array in place, and use only what NumPy and PyTorch
+share, so that `benchmarks/tune.py` can differentiate them.
 """
 
 from __future__ import annotations
