@@ -25,8 +25,8 @@ COSTS = {
     "early": 0.05,
     "recall": 0.1,
     "short": 0.4,
-    "absent": 0.08,
-    "unlisted": 0.45,
+    "absent": 0.12,
+    "unlisted": 0.35,
     "absence": 0.03,
     "trust": 0.1,
 }

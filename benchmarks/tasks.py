@@ -253,6 +253,15 @@ def _merged(task, rng):
     return replace(task, signs=signs, truth=truth).only(np.setdiff1d(np.arange(len(signs)), others))
 
 
+def _coarse(task, rng):
+    """Merge types up to three times, and perhaps keep only the widest ones."""
+    fine = {rule.tobytes() for rule in task.signs}
+    for _ in range(rng.integers(1, 4)):
+        task = _merged(task, rng)
+    kept = [kind for kind, rule in enumerate(task.signs) if rule.tobytes() not in fine or rng.random() < 0.2]
+    return replace(_cut(task, kept), unlisted=task.unlisted) if kept and rng.random() < 0.4 else task
+
+
 def _split(task, rng):
     """Split a type in two by a marker that only some of its cells show."""
     members = task.members
@@ -308,5 +317,5 @@ def varied(task, rng):
     task = _with_duds(task, rng) if rng.random() < 0.25 else task
     for _ in range(rng.choice(4, p=[0.65, 0.2, 0.1, 0.05])):
         task = _split(task, rng)
-    change = rng.choice([None, _short, _incomplete, _invented, _merged], p=[0.43, 0.14, 0.2, 0.12, 0.11])
+    change = rng.choice([None, _short, _incomplete, _invented, _coarse], p=[0.42, 0.11, 0.19, 0.11, 0.17])
     return change(task, rng) if change else task

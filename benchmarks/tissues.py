@@ -174,6 +174,11 @@ def _measured(x, technology, mess, rng):
     elif technology == "cycif":
         glow = _scatter(rng, rng.uniform(0.05, 0.3), (len(x), 1)) * rng.lognormal(-2, 0.8, n_markers)
         x = (x + mess * glow + rng.lognormal(-2.5, 0.7, n_markers)) * rng.lognormal(8, 0.7, n_markers)
+        # Some cells come off the slide, and are dark in all later cycles.
+        lost = (rng.random((len(x), 1)) < rng.choice([0, 0.004, 0.02])) & (rng.random(n_markers) < 0.4)
+        x = np.where(
+            lost, rng.uniform(0.1, 0.6) * np.quantile(x, 0.05, axis=0) * _scatter(rng, 0.2, x.shape), x
+        )
     else:
         subtracted = np.quantile(x, 0.2, axis=0) * rng.normal(rng.uniform(0, 1.4, n_markers), 0.3, x.shape)
         x = np.maximum(x - np.minimum(subtracted, 0.3), 0) * rng.lognormal(7, 1, n_markers)

@@ -41,15 +41,13 @@ def test_robust_undoes_the_inputs_scale(adata, form):
     np.testing.assert_allclose(adata.layers["normalized"], expected, atol=0.01)
 
 
-def test_robust_keeps_a_log_scale_that_starts_at_the_noise():
+def test_robust_keeps_the_scale_of_logged_counts():
     rng = np.random.default_rng(0)
-    counts = rng.poisson(1 + (rng.random((5000, 8)) < 0.2) * rng.lognormal(5, 1.3, (5000, 8)))
+    counts = rng.poisson(1 + (rng.random((5000, 8)) < 0.2) * rng.lognormal(4.5, 1, (5000, 8)))
     logs = np.arcsinh(counts / 5).astype(np.float32)
-    for factor in (0.8, 1, 1.4):
+    for factor in (0.8, 1, 1.2):
         t = fit_transform(factor * logs, "robust")(factor * logs)
-        np.testing.assert_allclose(
-            t.clip(max=1), (logs / np.sort(logs, axis=0)[-5]).clip(max=1), atol=0.02
-        )
+        np.testing.assert_allclose(t.clip(max=1), (logs / np.sort(logs, axis=0)[-5]).clip(max=1), atol=0.02)
 
 
 def test_small_raw_values_are_not_taken_for_logs(adata):

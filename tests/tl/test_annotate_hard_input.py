@@ -96,6 +96,20 @@ def test_a_rare_unlisted_population_stays_unknown_in_a_wide_panel(n_states):
     assert min(recall(adata, called, name) for name in ("A", "B", "Unknown")) > 0.9
 
 
+def test_cells_lost_between_cycles_do_not_make_a_background_look_positive():
+    adata = planted({"A": (2500, ["a"]), "B": (2500, ["b"]), "Nerve": (40, ["n"])})
+    adata.X += 60
+    adata.X[::100, 1:] = 0
+    called = labels(adata, {"A": ["a"], "B": ["b"], "Nerve": ["n"]})
+    assert min(f1(adata.obs["truth"], called, name) for name in ("A", "B", "Nerve")) > 0.9
+
+
+def test_a_marker_that_all_but_a_few_empty_cells_have():
+    adata = planted({"Tumour": (4800, ["KRT"]), "Unknown": (200, [])}, blank=["x", "y"])
+    adata.X[:4800, 0] = np.random.default_rng(0).normal(30, 3, 4800)
+    assert (labels(adata, {"Tumour": ["KRT"]}) == adata.obs["truth"]).mean() > 0.99
+
+
 def test_a_remainder_takes_only_cells_that_fit_nothing_else():
     adata = asp.datasets.pancreas(10_000, 4, rng=5)
     others = {name: own for name, own in MARKERS.items() if name != "Fibroblast"}

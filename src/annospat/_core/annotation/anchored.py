@@ -20,7 +20,7 @@ N_FITTED = 24_000
 
 _MAX_UNNAMED = 50  # of the markers that no rule names; the rest would only repeat them
 _BELOW_ALL = -3.0  # a gate that every cell passes
-_DOUBTFUL, _ABSENT = -0.5, 2.0  # log odds that the tissue lacks a type
+_DOUBTFUL, _ABSENT = -1.0, 2.0  # log odds that the tissue lacks a type
 
 
 def read_stains(

@@ -56,7 +56,7 @@ class Levels:
     @property
     def gates(self) -> np.ndarray:
         """Each marker's gate: near 40% of the way to bright, in a valley, and above the noise."""
-        gate = 0.39 + 0.26 * self.noise + 1.55 * self.turn
+        gate = 0.39 + 0.26 * self.noise + 1.55 * self.turn.clip(min=-0.1)
         gate += self.depth * sigmoid(10.4 * self.noise - 1.4) * (self.valley - gate)
         # A wide background that the other markers predict is dim staining, not noise.
         is_noise = sigmoid(0.1 - 3.4 * self.predictable + 7.3 * self.overlap + 1.1 * self.tail.clip(0, 1))
@@ -96,7 +96,10 @@ def background(t: np.ndarray, ranked: np.ndarray) -> tuple[np.ndarray, np.ndarra
     points = ranked[:, :: -(-n_cells // 1000)]
     lower, overlap = _split(points, np.ones(points.shape))
     median, upper = (points[np.arange(n_markers), (share * lower).astype(int)] for share in (0.5, 0.84))
-    clean = np.clip((0.26 - overlap) / 0.08, 0, 1).astype(np.float32)
+    # A few cells far below a narrow hump with a long tail were only lost between the cycles of staining.
+    tailed = quantile(ranked, 0.999) - overall > 8 * (quantile(ranked, 0.84) - overall)
+    lost = tailed & (lower < 0.05 * points.shape[1])
+    clean = (np.clip((0.26 - overlap) / 0.08, 0, 1) * ~lost).astype(np.float32)
     dim, noise = found - clean * np.maximum(found - [median, upper - median], 0)
     return dim, noise
 

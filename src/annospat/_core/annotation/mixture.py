@@ -15,7 +15,7 @@ from .profiles import Profiles
 
 # Run to convergence, the profiles follow the density and leave the types that the rules describe.
 N_STEPS = 3
-SHARPNESS = 1.5  # of the last logits; `trust` takes back what a type does not bear out
+SHARPNESS = 2.0  # of the last logits; `trust` takes back what a type does not bear out
 _BARRED = 1e4
 
 

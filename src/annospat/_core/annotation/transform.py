@@ -155,7 +155,7 @@ def _robust(x: np.ndarray, ranked: np.ndarray, from_log: bool) -> tuple[np.ndarr
     panel = np.median(own[noisy]) if noisy.any() else _USUAL_BEND
     extra = np.minimum(0.7 * panel + 0.3 * own - _USUAL_BEND, 2) * noisy.mean() ** 2
     bend = np.maximum(_USUAL_BEND + extra, 0.05)
-    # A log scale that starts at the noise and reaches well above it is right as it is.
-    if from_log and np.median(noise) < 2 and np.median(span) > 8:
+    # Logs of counts, which start at empty cells and reach well above the noise, are right as they are.
+    if from_log and np.median(quantile(ranked, 0.15)) <= 0 and np.median(noise) < 2 and np.median(span) > 8:
         bend = np.maximum(np.arcsinh(span), 1)
     return floor, span / np.sinh(bend), 0 * bend, 2 * np.sinh(bend), 1 / bend
