@@ -88,7 +88,7 @@ def absent_types(tissues):
     for tissue in tissues:
         present += list(status(annotated(tissue))[tissue.scored])
         for name in tissue.scored:
-            adata = annotated(tissue.cells(tissue.truth != name))
+            adata = annotated(tissue.without(name))
             rows[f"{name} in {tissue.name}"] = (adata.obs["cell_type"] == name).mean(), status(adata)[name]
     table = pd.DataFrame(rows.values(), rows, ["share", "status"])
     over = table["share"][table["share"] > 0.05]

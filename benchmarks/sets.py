@@ -75,6 +75,13 @@ class Tissue:
         images = None if self.images is None else self.images[rows]
         return replace(self, x=self.x.iloc[rows], truth=self.truth[rows], images=images)
 
+    def without(self, name):
+        """Take a type's cells out. Where gates overlap, a table holds the same cell again under another label."""
+        keys = self.x.to_numpy() @ np.sqrt(np.arange(2, self.x.shape[1] + 2))
+        # Cells with few or no markers are alike by chance.
+        copies = np.isin(keys, keys[self.truth == name]) & (self.x.to_numpy() != self.x.min().to_numpy()).all(axis=1)
+        return self.cells((self.truth != name) & ~copies)
+
     def only(self, names):
         return replace(self, markers={name: own for name, own in self.markers.items() if name in names})
 

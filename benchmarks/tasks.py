@@ -87,8 +87,8 @@ class Task:
 
 
 def _without_a_type(tissue, rng):
-    kept = tissue.truth != rng.choice(tissue.scored) if len(tissue.scored) > 2 else []
-    return tissue.cells(kept) if np.sum(kept) > 300 else tissue
+    rest = tissue.without(rng.choice(tissue.scored)) if len(tissue.scored) > 2 else tissue
+    return rest if len(rest.x) > 300 else tissue
 
 
 def _with_a_scarce_type(tissue, rng):
