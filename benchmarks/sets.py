@@ -79,7 +79,9 @@ class Tissue:
         """Take a type's cells out. Where gates overlap, a table holds the same cell again under another label."""
         keys = self.x.to_numpy() @ np.sqrt(np.arange(2, self.x.shape[1] + 2))
         # Cells with few or no markers are alike by chance.
-        copies = np.isin(keys, keys[self.truth == name]) & (self.x.to_numpy() != self.x.min().to_numpy()).all(axis=1)
+        copies = np.isin(keys, keys[self.truth == name]) & (self.x.to_numpy() != self.x.min().to_numpy()).all(
+            axis=1
+        )
         return self.cells((self.truth != name) & ~copies)
 
     def only(self, names):

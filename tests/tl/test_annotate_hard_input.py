@@ -104,9 +104,11 @@ def test_cells_lost_between_cycles_do_not_make_a_background_look_positive():
     assert min(f1(adata.obs["truth"], called, name) for name in ("A", "B", "Nerve")) > 0.9
 
 
-def test_a_marker_that_all_but_a_few_empty_cells_have():
-    adata = planted({"Tumour": (4800, ["KRT"]), "Unknown": (200, [])}, blank=["x", "y"])
-    adata.X[:4800, 0] = np.random.default_rng(0).normal(30, 3, 4800)
+@pytest.mark.parametrize("n_empty", [200, 1000])
+@pytest.mark.parametrize("spread", [0.1, 0.35])
+def test_a_marker_that_all_but_the_empty_cells_have(n_empty, spread):
+    adata = planted({"Tumour": (4800, ["KRT"]), "Unknown": (n_empty, [])}, blank=["x", "y"])
+    adata.X[:4800, 0] = np.random.default_rng(0).lognormal(3.5, spread, 4800)
     assert (labels(adata, {"Tumour": ["KRT"]}) == adata.obs["truth"]).mean() > 0.99
 
 
@@ -267,8 +269,11 @@ def test_a_coarse_type_takes_all_its_kinds():
 def test_a_coarse_type_takes_all_its_real_kinds(shared):
     adata, _ = real(shared, "damond_pancreas_imc")
     called = labels(adata, {"Islet": ["SYP"], "Acinar": ["AMY2A"], "Immune": ["CD45"]})
-    for name, expected in {"alpha": "Islet", "beta": "Islet", "delta": "Islet", "Tc": "Immune"}.items():
-        assert (called[adata.obs["label"] == name] == expected).mean() > 0.8, name
+    for name, expected in {"alpha": "Islet", "beta": "Islet", "delta": "Islet"}.items():
+        assert (called[adata.obs["label"] == name] == expected).mean() > 0.9, name
+    # These lie among acinar cells, and carry their amylase.
+    for name in ("Tc", "Th", "macrophage"):
+        assert (called[adata.obs["label"] == name] == "Immune").mean() > 0.7, name
 
 
 def test_a_dim_and_varied_commonest_type_does_not_leak_to_unknown(shared):

@@ -32,14 +32,16 @@ def read_stains(
     """
     rules, levels = screened.rules, sample.levels
     named = np.asarray(rules.stated.any(axis=0))
-    used = np.sort(np.argsort(-(levels.predictable + named), kind="stable")[: named.sum() + _MAX_UNNAMED])
+    used = np.sort(np.argsort(-(levels.predictable + 2 * named), kind="stable")[: named.sum() + _MAX_UNNAMED])
     clauses, which = np.unique(rules.any_signs, axis=0, return_inverse=True)
     needs = np.zeros((len(rules.types), len(clauses)), np.int8)
     needs[rules.any_types, which.ravel()] = np.sign(rules.any_signs.sum(axis=1))
+    # A type that lists a member of a clause meets that clause too.
+    needs[(rules.signs > 0) @ (clauses > 0).T] = 1
     members = np.vstack([np.eye(len(named), dtype=bool)[used], clauses != 0])
 
     gates = np.where(screened.always_on, _BELOW_ALL, sample.gates).astype(np.float32)
-    d = sample.z - gates[:, None]
+    d = (sample.z - gates[:, None]) / sample.reach[:, None]
     either = [(np.max if row.max() > 0 else np.min)(d[row != 0], axis=0) for row in clauses]
     descriptors = members @ describe(levels, gates) / members.sum(axis=1, keepdims=True)
     stains = Stains.of(np.vstack([d[used], *either]), counts, descriptors)
@@ -102,7 +104,7 @@ def fit(
         levels=np.array([levels.dim, gate, np.where(screened.blank, np.nan, bright)]),
         logits=logits.T,
         pooling=pooling,
-        knots=np.where(members.any(axis=0), gate + KNOTS[:, None] * levels.span, np.nan),
+        knots=np.where(members.any(axis=0), gate + KNOTS[:, None] * levels.span * sample.reach, np.nan),
         additive=not len(rules.any_signs),
         trust=trust,
     )

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 
+from .background import background, otsu_split, quantile
 from .layers import sigmoid
 
 _BIN_EDGES = np.linspace(-0.5, 1.3, 91)
@@ -64,65 +64,6 @@ class Levels:
         return np.asarray(np.logaddexp(20 * np.minimum(gate, self.typical - 0.15), 20 * floor) / 20)
 
 
-def quantile(ranked: np.ndarray, share: float) -> np.ndarray:
-    """Return a quantile along the last axis, which is sorted."""
-    return ranked[..., int(share * ranked.shape[-1])]
-
-
-def background(t: np.ndarray, ranked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each marker's background level and its spread, from markers x cells, as they are and sorted.
-
-    The cells brightest in each marker, and in each pair of markers that go together, stand for the
-    tissue's populations whatever their size. The dimmest of those groups show a marker's background even
-    where nearly all cells are positive.
-    """
-    n_markers, n_cells = t.shape
-    size = min(max(30, n_cells // 800), n_cells)
-    some = t[:, :: -(-n_cells // 20_000)]
-    some = some - some.mean(axis=1, keepdims=True)
-    scale = np.sqrt(np.einsum("ij,ij->i", some, some)) + 1e-12
-    partners = ((some @ some.T) / np.outer(scale, scale) - 2 * np.eye(n_markers)).argmax(axis=1)
-    pairs = sorted({(min(pair), max(pair)) for pair in enumerate(partners)})
-    rankings = chain(t, (np.minimum(t[a], t[b]) for a, b in pairs))
-    groups = np.sort(np.take(t, np.array([_largest(values, size) for values in rankings]), axis=1), axis=2)
-
-    median, upper = quantile(groups, 0.5), quantile(groups, 0.84)
-    dimmest = np.argsort(median + upper, axis=1, kind="stable")[:, : int(np.clip(n_markers // 4, 1, 3))]
-    median, upper = (np.take_along_axis(level, dimmest, axis=1).mean(axis=1) for level in (median, upper))
-    overall = quantile(ranked, 0.5)
-    found = np.minimum([median, upper - median], [overall, quantile(ranked, 0.84) - overall])
-
-    # A marker that is on in half of every group hides from them, but then it splits the cells cleanly.
-    points = ranked[:, :: -(-n_cells // 1000)]
-    lower, overlap = _split(points, np.ones(points.shape))
-    median, upper = (points[np.arange(n_markers), (share * lower).astype(int)] for share in (0.5, 0.84))
-    # A few cells far below a narrow hump with a long tail were only lost between the cycles of staining.
-    tailed = quantile(ranked, 0.999) - overall > 8 * (quantile(ranked, 0.84) - overall)
-    lost = tailed & (lower < 0.05 * points.shape[1])
-    clean = (np.clip((0.26 - overlap) / 0.08, 0, 1) * ~lost).astype(np.float32)
-    dim, noise = found - clean * np.maximum(found - [median, upper - median], 0)
-    return dim, noise
-
-
-def _split(values: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return Otsu's split of each row of ascending values: the last one below it, and the variance left."""
-    shares = counts / counts.sum(axis=1, keepdims=True)
-    centered = values - (shares * values).sum(axis=1, keepdims=True)
-    lower = np.cumsum(shares, axis=1)
-    between = np.cumsum(shares * centered, axis=1) ** 2 / (lower * (1 - lower) + 1e-9)
-    return between.argmax(axis=1), 1 - between.max(axis=1) / ((shares * centered**2).sum(axis=1) + 1e-9)
-
-
-def _largest(values: np.ndarray, count: int) -> np.ndarray:
-    """Return where the `count` largest values are."""
-    # A bound from a thinned copy leaves few values to sort; partitioning all is slow where most are equal.
-    thinned = values[:: max(count // 8, 1)]
-    candidates = np.flatnonzero(values > np.sort(thinned)[-min(24, len(thinned))])
-    if len(candidates) < count:
-        candidates = np.arange(len(values))
-    return candidates[np.argsort(values[candidates], kind="stable")[-count:]]
-
-
 def measure(t: np.ndarray) -> Levels:
     """Describe markers x cells of transformed intensities."""
     n_markers, n_cells = t.shape
@@ -152,7 +93,7 @@ def measure(t: np.ndarray) -> Levels:
     typical = np.maximum((ranked[markers, halfway] - dim) / span, 0.4)
     median, upper, top = (quantile(ranked, share) for share in (0.5, 0.84, 0.995))
     tail = np.log((top - median + 0.02 * span) / (2.6 * (upper - median) + 0.02 * span))
-    overlap = _split(_BIN_CENTERS, counts)[1]
+    overlap = otsu_split(_BIN_CENTERS, counts)[1]
     described = (noise / span, *_by_others(t, dim, span), typical, valley, depth, overlap, tail)
     return Levels(dim, span, *(values.astype(np.float32) for values in described))
 

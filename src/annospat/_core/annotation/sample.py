@@ -31,6 +31,11 @@ class Sample:
     gates: np.ndarray
     fixed: np.ndarray
 
+    @property
+    def reach(self) -> np.ndarray:
+        """Per marker, the unit of distance to its gate. A cell just past the user's gate is well past it."""
+        return np.where(self.fixed, 0.3, 1).astype(np.float32)
+
 
 def _rarity(z: np.ndarray) -> np.ndarray:
     """Return, for markers x cells, how rare each cell's rarest bright marker is."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..messages import listing
-from .levels import background, quantile
+from .background import background, quantile
 
 METHODS = ("robust", "log_unit", "arcsinh", "none")
 
