@@ -76,7 +76,7 @@ class Tissue:
         return replace(self, x=self.x.iloc[rows], truth=self.truth[rows], images=images)
 
     def without(self, name):
-        """Take a type's cells out. Where gates overlap, a table holds the same cell again under another label."""
+        """Take a type's cells out, with their copies: where gates overlap, a table holds a cell twice."""
         keys = self.x.to_numpy() @ np.sqrt(np.arange(2, self.x.shape[1] + 2))
         # Cells with few or no markers are alike by chance.
         copies = np.isin(keys, keys[self.truth == name]) & (self.x.to_numpy() != self.x.min().to_numpy()).all(

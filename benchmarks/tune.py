@@ -1,9 +1,4 @@
-"""Fit the weights of the default annotator's network. It needs PyTorch.
-
-First `--steps 40000 --save simulated.npz` fits them to simulated tissues alone. Then `--start simulated.npz
---real 0.2 --steps 1500 --rate 0.002 --save FILE` goes on with real tissues among them, and `--leave-out NAME`
-does so without one real set, which estimates the accuracy on a new tissue.
-"""
+"""Fit the weights of the default annotator's network. `docs/contributing.md` has the commands."""
 
 import argparse
 from itertools import count
@@ -84,7 +79,7 @@ def main():
     )
     parser.add_argument("--start", type=Path, help="weights to go on from")
     parser.add_argument("--rate", type=float, default=0.005)
-    parser.add_argument("--decay", type=float, default=0.03)
+    parser.add_argument("--decay", type=float, default=0.1)
     parser.add_argument("--real", type=float, default=0, help="the share of tasks on real tissues")
     parser.add_argument("--leave-out", nargs="+", default=[], help="real sets, by the start of their names")
     parser.add_argument("--seed", type=int, default=0)

@@ -49,7 +49,7 @@ def background(t: np.ndarray, ranked: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def _gap(values: np.ndarray) -> np.ndarray:
-    """Return where, in each row of ascending values, a hump ends before a wide, nearly empty stretch; or 0."""
+    """Return where, in each row of ascending values, a hump ends before a wide, empty stretch; or 0."""
     rows, width = np.arange(len(values)), values.shape[1] // 50 + 1
     if values.shape[1] < 12:
         return 0 * rows

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .levels import quantile
+from .background import quantile
 from .transform import is_centered, is_logged
 
 SHARES = (0.01, 0.25, 0.5, 0.75, 0.99, 0.999)
