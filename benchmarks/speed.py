@@ -34,7 +34,7 @@ def annotate_time(adata, markers=MARKERS, repeats=3, **options):
 
 
 def product_time(adata):
-    """Return one thread's time for the ELM's matrix products alone, at the best tile size. Hinges need none."""
+    """Return one thread's time for the ELM's output products alone, at the best tile size."""
     network = read_model(adata, "cell_type").network
 
     def multiply(rows):
