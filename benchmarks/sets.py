@@ -142,6 +142,16 @@ def labelled_sets():
     return [load(path.parent) for path in sorted(data_folder().glob("*/truth.yml"))]
 
 
+def breast_image():
+    """Return the tutorial's image. Only its coarse types can be told from its markers, so it isn't scored."""
+    renames = {"macrophages": "Macrophage", "endothelial": "Endothelial"}
+    renames |= {f"{kind} stromal cell": "Stromal" for kind in ("small elongated", "vimentin hi")}
+    renames |= {
+        f"{kind} tumor cell": "Tumour" for kind in ("apoptotic", "p53+ EGFR+", "proliferative", "CK+ HR+")
+    }
+    return load(data_folder() / "jackson_breast_imc", renames)
+
+
 def per_type(tissue, called):
     """Return the cells, precision and F1 of each scored type. An Unknown call is a miss."""
     truth, called = tissue.truth[tissue.truth != ""], called[tissue.truth != ""]

@@ -291,6 +291,19 @@ def _with_duds(task, rng):
     return replace(task, signs=signs)
 
 
+def _with_a_subclone(task, rng):
+    """Give a large type up to three more markers, which only a small part of it shows."""
+    lit, sizes, signs = task.means(task.stains.d > 0), task.members.sum(axis=1), task.signs.copy()
+    kind = rng.choice(len(sizes), p=sizes.astype(float) ** 2 / (sizes.astype(float) ** 2).sum())
+    if ((signs[kind] > 0) & (task.listings == 1) & (lit[kind] > 0.5)).any():
+        held = lit[kind] * sizes[kind] / ((task.stains.d > 0) @ task.stains.shares + 1e-6)
+        options = np.flatnonzero(
+            (task.listings == 0) & (signs[kind] == 0) & (lit[kind] < 0.35) & (held > 0.4)
+        )
+        signs[kind, rng.permutation(options)[: rng.integers(1, 4)]] = 1
+    return replace(task, signs=signs)
+
+
 def _faithful(task, rng):
     """Mend the labels that plainly go against the list, which those who wrote it would never have given."""
     d, signs, margin = task.stains.d, task.signs, rng.uniform(0.03, 0.2)
@@ -315,6 +328,7 @@ def varied(task, rng):
         return task
     task = _rewritten(task, rng) if rng.random() < 0.35 else task
     task = _with_duds(task, rng) if rng.random() < 0.25 else task
+    task = _with_a_subclone(task, rng) if rng.random() < 0.2 else task
     for _ in range(rng.choice(4, p=[0.65, 0.2, 0.1, 0.05])):
         task = _split(task, rng)
     change = rng.choice([None, _short, _incomplete, _invented, _coarse], p=[0.42, 0.11, 0.19, 0.11, 0.17])

@@ -87,11 +87,8 @@ def main():
     torch.manual_seed(options.seed)
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    real = (
-        [t for t in sets.labelled_sets() if not t.name.startswith(tuple(options.leave_out))]
-        if options.real
-        else []
-    )
+    real = [*sets.labelled_sets(), sets.breast_image()] if options.real else []
+    real = [tissue for tissue in real if not tissue.name.startswith(tuple(options.leave_out))]
     network, losses = Growing.load(options.start) if options.start else Growing({}), []
     stream = stream_of_tasks(real, options.real, np.random.default_rng(options.seed))
     with differentiable():

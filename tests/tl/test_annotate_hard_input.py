@@ -283,6 +283,11 @@ def test_a_dim_and_varied_commonest_type_does_not_leak_to_unknown(shared):
         assert (labels(adata[rows].copy(), markers)[tumour[rows]] == "Tumour").mean() > 0.8
 
 
+def test_a_large_type_that_shows_one_of_its_four_markers_keeps_its_cells(shared):
+    adata, markers = real(shared, "jackson_breast_imc")
+    assert (labels(adata, markers)[adata.obs["label"] == "apoptotic tumor cell"] == "Tumour").mean() > 0.9
+
+
 def test_a_real_type_that_is_nearly_all_the_cells_keeps_them(shared):
     adata, markers = real(shared, "risom_dcis_mibi")
     tumour = adata.obs["label"].str.startswith("TUMOR").to_numpy(bool)
